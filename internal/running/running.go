@@ -1,0 +1,48 @@
+// Package running lets guards and fan-outs reach the job whose handler called them,
+// without making that part of the runner's public API.
+package running
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/stintjobs/stint/job"
+)
+
+// ErrNoTime, returned by a handler, hands its job back at no cost and stops
+// the invocation from claiming more of that kind.
+var ErrNoTime = errors.New("too little time is left in this invocation")
+
+// Job is the job that a handler's context belongs to.
+type Job interface {
+	// Record is the job as it was when it was claimed.
+	Record() job.Record
+	// Held reports whether the invocation's lock still covers the job. It is false for
+	// good once the lock may have ended, or the handler has returned or been abandoned.
+	Held() bool
+	// LastAttempt reports whether an error now would fail the job for good.
+	LastAttempt() bool
+	// Invocation describes the invocation that runs the job.
+	Invocation() Invocation
+}
+
+// Invocation is the time that one call of Run has. Times are on this process's clock.
+type Invocation struct {
+	ID string
+	// HandlersEnd is when every handler's context ends at the latest.
+	HandlersEnd time.Time
+	// Deadline is when the platform ends the process.
+	Deadline time.Time
+	// Budget is the whole time from the invocation's start to Deadline.
+	Budget time.Duration
+}
+
+// Key is the context key under which a handler's context holds its [Job].
+type Key struct{}
+
+// From returns the job that ctx belongs to, if any.
+func From(ctx context.Context) (Job, bool) {
+	j, ok := ctx.Value(Key{}).(Job)
+	return j, ok
+}
