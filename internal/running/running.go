@@ -7,7 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/stintjobs/stint/job"
+	"github.com/stintjobs/stint/runner/job"
 )
 
 // ErrNoTime, returned by a handler, hands its job back at no cost and stops
