@@ -81,7 +81,7 @@ func (d *Dir) Command(ctx context.Context, path string, args ...string) *exec.Cm
 
 // Write creates a file that d's programs can read.
 func (d *Dir) Write(name, content string) error {
-	return os.WriteFile(filepath.Join(d.Path, name), []byte(content), 0o644) //nolint:gosec // the folder itself is private
+	return os.WriteFile(filepath.Join(d.Path, name), []byte(content), 0o644) // the folder itself is private
 }
 
 // Remove deletes the folder. Calling it again does nothing.
