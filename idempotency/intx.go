@@ -1,0 +1,141 @@
+package idempotency
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/stintjobs/stint/internal/crash"
+	"github.com/stintjobs/stint/runner/job"
+)
+
+// InTx makes writes to Postgres exactly once, by committing them with the ledger's row and the mark.
+//
+// The effect must write through tx and nothing else. After an error or a kill all of it is rolled
+// back, and the next attempt starts afresh. It is never in doubt.
+func InTx[M, R any](ctx context.Context, l *Ledger, g Guard,
+	effect func(ctx context.Context, tx pgx.Tx, marked M) (R, error),
+) (Outcome[R], error) {
+	return guarded(ctx, l, g, inTx, func(a *attempt) (result R, _ error) {
+		err := a.transact(ctx, func(ctx context.Context, tx pgx.Tx, returned []byte) ([]byte, error) {
+			marked, err := decodeMarked[M](returned)
+			if err != nil {
+				return nil, err
+			}
+			if result, err = effect(ctx, guardedTx{tx}, marked); err != nil {
+				return nil, err
+			}
+			encoded, err := encodeResult(result)
+			if err != nil {
+				return nil, job.Permanent(fmt.Errorf("the result cannot be stored: %w", err))
+			}
+			return encoded, nil
+		})
+		if lost, ok := errors.AsType[lostCommitError](err); ok {
+			err = a.confirmCommit(ctx, lost.error)
+		}
+		if err != nil {
+			return result, a.failUnmarked(ctx, err)
+		}
+		crash.At(ctx, crash.AfterMark)
+		return result, nil
+	})
+}
+
+// txEffect is an effect that takes and returns JSON.
+type txEffect func(ctx context.Context, tx pgx.Tx, marked []byte) (result []byte, err error)
+
+// lostCommitError means that COMMIT may have been sent, and that no answer came.
+type lostCommitError struct{ error }
+
+// insideTx marks the context of an effect that already holds one of the ledger's txSlots.
+type insideTx struct{}
+
+func (a *attempt) transact(ctx context.Context, effect txEffect) error {
+	if ctx.Value(insideTx{}) == nil {
+		select {
+		case a.ledger.txSlots <- struct{}{}:
+			defer func() { <-a.ledger.txSlots }()
+		case <-ctx.Done():
+			return a.mayStart(ctx, a.Timeout)
+		}
+	}
+	conn, err := a.ledger.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	txCtx, cancel, err := a.admit(context.WithValue(ctx, insideTx{}, true))
+	if err != nil {
+		return err
+	}
+	defer cancel()
+	tx, err := conn.BeginTx(txCtx, pgx.TxOptions{
+		BeginQuery: "BEGIN; SET LOCAL idle_in_transaction_session_timeout = " + milliseconds(a.Timeout),
+	})
+	if err != nil {
+		return classify(conn.Conn(), err)
+	}
+	defer tx.Rollback(txCtx) //nolint:errcheck // If it fails, pgx closes the connection.
+	return a.runInTx(txCtx, tx, effect)
+}
+
+func (a *attempt) runInTx(ctx context.Context, tx pgx.Tx, effect txEffect) error {
+	conn := tx.Conn()
+	c := a.claim()
+	c.args = nil // The row is never seen unsettled.
+	marked, err := a.claimAndMark(ctx, conn, c, a.Timeout)
+	if err != nil {
+		return classify(conn, err)
+	}
+	if a.lockGone() {
+		return lockLost()
+	}
+	result, err := effect(ctx, tx, marked)
+	if err == nil {
+		crash.At(ctx, crash.AfterEffect)
+	}
+	switch {
+	case a.lockGone():
+		return lockLost()
+	case ctx.Err() != nil:
+		return errors.Join(fmt.Errorf("rolled back after its timeout of %s", a.Timeout), err)
+	case err != nil && (blocked(err) || conn.IsClosed()):
+		return classify(conn, err)
+	case err != nil:
+		return err
+	}
+	err = pipeline(ctx, conn, nil, SQL(`
+		UPDATE stint_effects SET state = 'done', settled_at = now(), result = $3 WHERE operation = $1 AND key = $2`,
+		a.Operation, a.Key, result))
+	if err != nil {
+		return classify(conn, err)
+	}
+	if err = classify(conn, tx.Commit(ctx)); replyLost(err) {
+		return lostCommitError{err}
+	}
+	return err
+}
+
+// confirmCommit reads the row. If that is not there yet, the next attempt finds it or redoes the work.
+func (a *attempt) confirmCommit(ctx context.Context, lost error) error {
+	var r *row
+	err := a.write(ctx, func(ctx context.Context) (err error) {
+		r, err = a.ledger.read(ctx, a.id)
+		return err
+	})
+	if err != nil || r == nil || r.token != a.token {
+		return lost
+	}
+	return nil
+}
+
+// guardedTx keeps an effect from ending the guard's transaction.
+type guardedTx struct{ pgx.Tx }
+
+var errGuardEndsTx = errors.New("the guard ends this transaction: return nil to commit, or an error to roll back")
+
+func (guardedTx) Commit(context.Context) error   { return errGuardEndsTx }
+func (guardedTx) Rollback(context.Context) error { return errGuardEndsTx }

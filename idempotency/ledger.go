@@ -1,0 +1,106 @@
+package idempotency
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	pingTimeout    = 500 * time.Millisecond
+)
+
+// Ledger records effects in Postgres. It is safe for concurrent use. Make one for the
+// whole process, since concurrent guards share its round trips and commits.
+type Ledger struct {
+	pool     *pgxpool.Pool
+	ownsPool bool
+	// txSlots keeps one connection from InTx, for the guards that its effects may call.
+	txSlots chan struct{}
+
+	reads    group[effectID, *row]
+	claims   group[*claim, bool]
+	finishes group[finish, bool]
+}
+
+// Open makes a ledger with a pool of its own, which connects on first use. The pool uses no
+// prepared statements, so it works behind PgBouncer in transaction mode. The URL takes pgx's
+// settings, such as pool_max_conns and search_path.
+func Open(ctx context.Context, url string) (*Ledger, error) {
+	if url == "" {
+		return nil, errors.New("the database URL is empty")
+	}
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		// pgx quotes the URL, and cannot always find the password in one that is malformed.
+		return nil, errors.New("the database URL or one of its settings is not valid: write postgres://user:password@host:5432/database")
+	}
+	if !strings.Contains(url, "default_query_exec_mode") {
+		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
+	}
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
+	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
+
+	var pool *pgxpool.Pool
+	config.ShouldPing = func(ctx context.Context, idle pgxpool.ShouldPingParams) bool {
+		if idle.IdleDuration < time.Second {
+			return false
+		}
+		// Sockets die together while a function is frozen, so one silent socket condemns the rest.
+		pingCtx, cancel := context.WithTimeout(ctx, config.PingTimeout)
+		defer cancel()
+		dead := idle.Conn.Ping(pingCtx) != nil
+		if dead && ctx.Err() == nil {
+			pool.Reset()
+		}
+		return dead // The pool's own ping then fails at once, and it takes another connection.
+	}
+	config.BeforeClose = func(conn *pgx.Conn) {
+		// A broken connection keeps its place in the pool for as long as pgx waits on its socket.
+		if conn.IsClosed() {
+			_ = conn.PgConn().Conn().Close()
+		}
+	}
+	if pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
+		return nil, fmt.Errorf("open the ledger: %w", err)
+	}
+	l := New(pool)
+	l.ownsPool = true
+	return l, nil
+}
+
+// New makes a ledger on the caller's pool, which should have a PingTimeout.
+// The ledger's statements, marks and undos are never prepared, whatever the pool's mode.
+func New(pool *pgxpool.Pool) *Ledger {
+	l := &Ledger{pool: pool, txSlots: make(chan struct{}, max(1, pool.Stat().MaxConns()-1))}
+	l.reads.ledger, l.reads.send = l, readRows
+	l.claims.ledger, l.claims.send = l, insertClaims
+	l.finishes.ledger, l.finishes.send = l, finishRows
+	return l
+}
+
+// Pool returns the ledger's pool, which the application may use too.
+func (l *Ledger) Pool() *pgxpool.Pool { return l.pool }
+
+// Close closes the pool if [Open] made it.
+func (l *Ledger) Close() {
+	if l.ownsPool {
+		l.pool.Close()
+	}
+}
+
+// Prune deletes up to 5,000 rows that were settled over 30 days ago. With none to delete it
+// costs one round trip and one look at an index. Unsettled rows are never pruned.
+func (l *Ledger) Prune(ctx context.Context) error {
+	return l.exec(ctx, SQL(`
+		DELETE FROM stint_effects WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM stint_effects WHERE settled_at < now() - interval '30 days'
+			ORDER BY settled_at LIMIT 5000 FOR UPDATE SKIP LOCKED))`), nil)
+}
