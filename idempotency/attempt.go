@@ -71,7 +71,7 @@ func newAttempt(ctx context.Context, l *Ledger, g Guard, kind guardKind) (*attem
 	if err = cmp.Or(g.validate(kind), err); err != nil {
 		return nil, job.Permanent(err)
 	}
-	a := &attempt{Guard: g, ledger: l, id: effectID{g.Operation, g.Key}, kind: kind, token: rand.Int64(), input: input} //nolint:gosec // A token is no secret.
+	a := &attempt{Guard: g, ledger: l, id: effectID{g.Operation, g.Key}, kind: kind, token: rand.Int64(), input: input}
 	a.Timeout = cmp.Or(g.Timeout, defaultTimeout)
 	a.Grace = cmp.Or(g.Grace, defaultGrace)
 	a.KeyLifetime = cmp.Or(g.KeyLifetime, defaultKeyLifetime)

@@ -78,7 +78,7 @@ func (a *attempt) transact(ctx context.Context, effect txEffect) error {
 	if err != nil {
 		return classify(conn.Conn(), err)
 	}
-	defer tx.Rollback(txCtx) //nolint:errcheck // If it fails, pgx closes the connection.
+	defer tx.Rollback(txCtx) // If it fails, pgx closes the connection.
 	return a.runInTx(txCtx, tx, effect)
 }
 

@@ -1,13 +1,15 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -39,7 +41,7 @@ func mark[M any](ctx context.Context, a *attempt) (M, error) {
 		err = unavailable(errors.New("the mark took most of the effect's timeout"))
 	}
 	if err != nil {
-		return none, a.fail(ctx, NotDone(err))
+		return none, cmp.Or(a.fail(ctx, NotDone(err)), err)
 	}
 	return marked, nil
 }
@@ -172,12 +174,10 @@ func (a *attempt) claimAndMark(ctx context.Context, conn *pgx.Conn, c *claim, ti
 	return returned, nil
 }
 
-var returning = regexp.MustCompile(`(?i)\breturning\b`)
-
 // markStatement wraps the application's SQL so that Postgres itself acts on whether it changed a row.
 func (a *attempt) markStatement() Statement {
 	sql, value := strings.TrimRight(a.Mark.sql, "; \t\r\n"), "to_json(stint_mark)::text"
-	if !strings.Contains(strings.ToLower(sql), "returning") || !returning.MatchString(sql) {
+	if !slices.Contains(strings.FieldsFunc(strings.ToLower(sql), endsWord), "returning") {
 		sql, value = sql+"\nRETURNING true", "''"
 	}
 	n := len(a.Mark.args)
@@ -186,3 +186,5 @@ func (a *attempt) markStatement() Statement {
 		args: append(a.Mark.args[:n:n], a.Operation, a.Key),
 	}
 }
+
+func endsWord(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }

@@ -33,7 +33,7 @@ func (a *attempt) origin() origin {
 }
 
 func (o origin) encode() []byte {
-	encoded, _ := json.Marshal(o) //nolint:errchkjson // A queue accepts no backoff that cannot be encoded.
+	encoded, _ := json.Marshal(o) // A queue accepts no backoff that cannot be encoded.
 	return encoded
 }
 

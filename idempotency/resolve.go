@@ -53,7 +53,7 @@ func (l *Ledger) Resolve(ctx context.Context, operation, key string, answer Answ
 }
 
 func (l *Ledger) resolveHappened(ctx context.Context, e Effect) error {
-	switch e.State { //nolint:exhaustive // The rest are open to a verdict.
+	switch e.State {
 	case StateDone:
 		return nil
 	case StateRunning:

@@ -67,10 +67,8 @@ func (a *attempt) fail(ctx context.Context, cause error) error {
 		_ = a.release(ctx, a.token, cause, a.claim().doubt)
 		return cause
 	}
-	if !notDone || a.previous != nil && !a.lockGone() {
-		if answer, _ := a.check(ctx); answer == Happened {
-			return a.record(ctx, finish{effectID: a.id, token: a.token})
-		}
+	if answer, _ := a.check(ctx); answer == Happened {
+		return a.record(ctx, finish{effectID: a.id, token: a.token})
 	}
 	if c := a.claim(); a.Check != nil && a.job != nil && retry {
 		// This spends an attempt, or an effect that always times out would be tried for ever.
