@@ -70,3 +70,30 @@ func BenchmarkBareUpdate(b *testing.B) {
 		return err
 	})
 }
+
+// BenchmarkMillionSettledRows times what must not slow down as the ledger grows.
+func BenchmarkMillionSettledRows(b *testing.B) {
+	f := setupAt(b, local.DatabaseURL(b))
+	f.exec(`INSERT INTO stint_effects (operation, key, guard, state, token, started_at, lease_until, gone_at, doubt_at, settled_at)
+		SELECT 'old', lpad(n::text, 7, '0'), 'keyed', 'done', n, now(), now(), now(), now(), now() FROM generate_series(1, 1000000) AS n`)
+	f.wantErr(idempotency.ErrInDoubt, fatal)(f.atMostOnce(f.job(), bare("1"), failWith(errProvider)))
+	list := func(state idempotency.State) func() error {
+		return func() error { _, err := f.Effects(b.Context(), idempotency.Query{State: state}); return err }
+	}
+	for name, run := range map[string]func() error{
+		"CountInDoubt": func() error { _, err := f.CountInDoubt(b.Context()); return err },
+		"ListInDoubt":  list(idempotency.StateInDoubt),
+		"ListRefused":  list(idempotency.StateRefused),
+		"ListDone":     list(idempotency.StateDone),
+		"ListAll":      list(""),
+		"PruneNothing": func() error { return f.Prune(b.Context()) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if err := run(); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

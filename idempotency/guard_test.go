@@ -349,3 +349,16 @@ func TestLockedLedgerRowFailsNoOtherGuard(t *testing.T) {
 	f.wantOutcome(sent)(thaw())
 	f.want(50, 0)
 }
+
+func TestFreezeAfterTheMarkStartsNoEffect(t *testing.T) {
+	eachLeasedGuard(t, func(f *fixture, guard guardFunc) {
+		g := reminder("1")
+		g.Timeout = 2 * time.Second
+		ctx := crash.With(f.job(), func(crash.Step) bool {
+			time.Sleep(g.Timeout)
+			return false
+		})
+		f.wantErr(idempotency.ErrUnavailable, free)(guard(f, ctx, g, f.send))
+		f.want(0, 0)
+	})
+}
