@@ -102,6 +102,16 @@ func (l *Ledger) exec(ctx context.Context, statement Statement, scan scanner) er
 	})
 }
 
+// binarySQL is SQL with its arguments sent in binary, which costs both ends less than text.
+// The statement must give each parameter the Postgres type that matches its Go type.
+func binarySQL(conn *pgx.Conn, sql string, args ...any) Statement {
+	oids := column(args, func(arg any) uint32 {
+		t, _ := conn.TypeMap().TypeForValue(arg)
+		return t.OID
+	})
+	return Statement{sql: sql, args: args, types: &pgconn.StatementDescription{ParamOIDs: oids}}
+}
+
 // pipeline sends unprepared statements in one round trip, and scans the rows of the last.
 // Unless a transaction is open they form one, which is committed without a further word from
 // this process. The first error stops the rest.
@@ -109,7 +119,7 @@ func pipeline(ctx context.Context, conn *pgx.Conn, scan scanner, statements ...S
 	var batch pgconn.Batch
 	var params pgx.ExtendedQueryBuilder
 	for _, s := range statements {
-		if err := params.Build(conn.TypeMap(), nil, s.args); err != nil {
+		if err := params.Build(conn.TypeMap(), s.types, s.args); err != nil {
 			return err
 		}
 		batch.ExecParams(s.sql, params.ParamValues, nil, params.ParamFormats, []int16{pgx.BinaryFormatCode})

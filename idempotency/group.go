@@ -76,7 +76,7 @@ func (g *group[In, Out]) join(ctx context.Context, c *call[In, Out]) *line[In, O
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.line == nil {
-		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) //nolint:gosec // The last caller to leave cancels it.
 		g.line = &line[In, Out]{cancel: cancel}
 		go g.serve(ctx, g.line)
 	}

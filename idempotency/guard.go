@@ -17,6 +17,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/stintjobs/stint/runner/job"
 )
 
@@ -58,11 +60,13 @@ type Guard struct {
 type Statement struct {
 	sql  string
 	args []any
+	// types describes args, if their Go types fix their Postgres types.
+	types *pgconn.StatementDescription
 }
 
 // SQL makes a statement whose parameters are $1, $2 and so on.
 // Arguments are sent as in pgx's QueryExecModeExec, so pass JSON as a string.
-func SQL(sql string, args ...any) Statement { return Statement{sql, args} }
+func SQL(sql string, args ...any) Statement { return Statement{sql: sql, args: args} }
 
 // None is the type of a mark that returns nothing, and of an effect without a result.
 type None = struct{}

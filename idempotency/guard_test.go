@@ -175,7 +175,7 @@ func TestLostLockStartsNoEffect(t *testing.T) {
 		for asks := 0; ; asks++ {
 			j, asked := newJob("job-1"), 0
 			j.held = func() bool { asked++; return asked <= asks }
-			got, err := guard(f, f.in(j), reminder("1"), func(ctx context.Context) (string, error) {
+			got, err := guard(f, f.in(j), reminder("1"), func(context.Context) (string, error) {
 				if asked > asks {
 					f.Error("the effect started after the lock was reported gone")
 				}

@@ -151,7 +151,7 @@ func (l *Ledger) change(ctx context.Context, statement Statement) error {
 // claimAndMark writes the row and runs the application's mark, if any, in one round trip.
 // The transaction's statements and pauses are each limited to timeout.
 func (a *attempt) claimAndMark(ctx context.Context, conn *pgx.Conn, c *claim, timeout time.Duration) ([]byte, error) {
-	statements := []Statement{SQL(`SELECT stint_claim($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
+	statements := []Statement{binarySQL(conn, `SELECT stint_claim($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
 		milliseconds(min(lockTimeout, a.Timeout/2)), milliseconds(timeout),
 		c.operation, c.key, string(c.guard), c.token, c.lease, c.gone, c.doubt, c.input, c.origin, c.args)}
 	returned := []byte{}

@@ -44,7 +44,7 @@ func readRows(ctx context.Context, conn *pgx.Conn, lockWait time.Duration, ids [
 			&r.input, &r.origin, &r.marked, &r.result, &r.error)
 		found[i] = &r
 		return err
-	}, limits(lockWait), SQL(`
+	}, limits(lockWait), binarySQL(conn, `
 		SELECT u.n - 1, guard, state, token, now(), started_at, lease_until, gone_at, input, origin, marked, result, error
 		FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS u (operation, key, n),
 			LATERAL (SELECT * FROM stint_effects WHERE operation = u.operation AND key = u.key LIMIT 1) AS e`,
@@ -66,7 +66,7 @@ type claim struct {
 // insertClaims reports which claims found no row in their way.
 func insertClaims(ctx context.Context, conn *pgx.Conn, lockWait time.Duration, claims []*claim) ([]bool, error) {
 	tokens := column(claims, func(c *claim) int64 { return c.token })
-	return writeRows(ctx, conn, lockWait, tokens, SQL(`
+	return writeRows(ctx, conn, lockWait, tokens, binarySQL(conn, `
 		INSERT INTO stint_effects (operation, key, guard, token, started_at, lease_until, gone_at, doubt_at,
 			input, origin, args, error, state, undone, settled_at)
 		SELECT operation, key, guard, token, now(), now() + lease * interval '1 ms', now() + gone * interval '1 ms',
@@ -102,7 +102,7 @@ type finish struct {
 // that no guard has acted on yet, because the holder knows better.
 func finishRows(ctx context.Context, conn *pgx.Conn, lockWait time.Duration, finishes []finish) ([]bool, error) {
 	tokens := column(finishes, func(f finish) int64 { return f.token })
-	return writeRows(ctx, conn, lockWait, tokens, SQL(`
+	return writeRows(ctx, conn, lockWait, tokens, binarySQL(conn, `
 		UPDATE stint_effects AS e SET state = 'done', settled_at = now(), result = u.result, error = u.error, args = NULL
 		FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bytea[], $5::bytea[]) AS u (operation, key, token, result, error)
 		WHERE e.operation = u.operation AND e.key = u.key AND e.token = u.token AND e.state <> 'refused'
