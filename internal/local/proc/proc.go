@@ -26,6 +26,7 @@ type Spec struct {
 	Args  []string
 	Env   []string       // nil inherits the caller's
 	Ready string         // what the server prints once it serves
+	Ports []int          // for one that prints nothing then: the ports that must answer
 	Quit  syscall.Signal // ends it at once, its children too; the default is SIGKILL
 }
 
@@ -79,7 +80,7 @@ func (d *Dir) Start(ctx context.Context, spec Spec) (*Process, error) {
 		case <-p.exited:
 			return false, errors.New(p.cmd.ProcessState.String())
 		default:
-			return bytes.Contains(p.Output(), []byte(spec.Ready)), nil
+			return bytes.Contains(p.Output(), []byte(spec.Ready)) && listening(spec.Ports), nil
 		}
 	})
 	if err != nil {
@@ -87,6 +88,17 @@ func (d *Dir) Start(ctx context.Context, spec Spec) (*Process, error) {
 		return nil, fmt.Errorf("%s did not start: %w\n%s", filepath.Base(spec.Path), err, p.Output())
 	}
 	return p, nil
+}
+
+func listening(ports []int) bool {
+	for _, port := range ports {
+		conn, err := net.Dial("tcp", Addr(port))
+		if err != nil {
+			return false
+		}
+		_ = conn.Close()
+	}
+	return true
 }
 
 // PID is the server's process id.
