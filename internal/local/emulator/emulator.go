@@ -153,7 +153,8 @@ func (e *Emulator) post(payload []byte) (Result, error) {
 // ErrNotRunning means that there was no function process to kill.
 var ErrNotRunning = errors.New("the function has no process")
 
-// KillFunction sends SIGKILL to the function's process. An Invoke in progress returns Crashed.
+// KillFunction sends SIGKILL to the function's process. An Invoke in progress returns Crashed at once.
+// If there is none, the next one does, without running the handler, and the one after starts cold.
 func (e *Emulator) KillFunction() error {
 	for _, pid := range e.process.Children() {
 		if syscall.Kill(pid, syscall.SIGKILL) == nil {

@@ -22,7 +22,7 @@ const (
 
 // A Cluster is a Redis Cluster of three primaries.
 type Cluster struct {
-	URL   string // redis://first?addr=second&addr=third, as go-redis reads it
+	URL   string // redis+cluster://first?addr=second&addr=third, for queue.Connect
 	Addrs []string
 
 	nodes []clusterNode
@@ -65,7 +65,7 @@ func NewCluster(t testing.TB) *Cluster {
 			return strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok")
 		})
 	}
-	c.URL = "redis://" + c.Addrs[0] + "?addr=" + strings.Join(c.Addrs[1:], "&addr=")
+	c.URL = "redis+cluster://" + c.Addrs[0] + "?addr=" + strings.Join(c.Addrs[1:], "&addr=")
 	return c
 }
 

@@ -56,7 +56,7 @@ func wantNoLossDuring(t *testing.T, client redis.UniversalClient, key string, di
 func TestClusterMovesASlotUnderLoad(t *testing.T) {
 	t.Parallel()
 	c := NewCluster(t)
-	client := redis.NewClusterClient(must(redis.ParseClusterURL(c.URL)))
+	client := redis.NewClusterClient(must(redis.ParseClusterURL(strings.Replace(c.URL, "+cluster", "", 1))))
 	defer client.Close()
 	check(t, client.Set(t.Context(), "{q}:other", "kept", 0).Err())
 

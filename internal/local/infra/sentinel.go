@@ -18,7 +18,7 @@ const MasterName = "stint"
 
 // A Sentinel is a primary and its replica, watched by three sentinels. It can fail over once.
 type Sentinel struct {
-	URL              string   // redis://first?master_name=stint&addr=second&addr=third, as go-redis reads it
+	URL              string   // redis://first?master_name=stint&addr=second&addr=third, for queue.Connect
 	Addrs            []string // the sentinels'
 	Primary, Replica *local.Redis
 

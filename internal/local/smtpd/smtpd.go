@@ -47,7 +47,7 @@ type Options struct {
 	OnMessage func(Message) error
 }
 
-// ErrHangUp, from OnMessage, accepts the message and closes the connection without a reply.
+// ErrHangUp is for OnMessage to return: it accepts the message and closes the connection without a reply.
 var ErrHangUp = errors.New("accept the message and hang up")
 
 // Reply is a refusal for a hook to return: 4xx is temporary and 5xx permanent.
