@@ -1,0 +1,72 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+const (
+	// A thawed function's connections may be dead without a sign. These bound what finding that out costs.
+	maxIdleTime = 2 * time.Minute
+	readTimeout = 3 * time.Second
+	dialTimeout = 3 * time.Second
+	// A Cluster client follows redirects and waits out a moving slot within this many tries.
+	maxRedirects = 8
+)
+
+// Connect makes a client that suits short invocations: it keeps to deadlines,
+// greets in one round trip, and connects on first use.
+func Connect(rawURL string) (redis.UniversalClient, error) {
+	u, err := url.Parse(strings.TrimSpace(rawURL))
+	if err != nil || u.Opaque != "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") && u.User == nil && !u.Query().Has("master_name") {
+		// url's own error would repeat the password, and so might any part of a URL that was misread.
+		return nil, errors.New("not a Redis URL such as redis://:password@host:6379; percent-encode any / ? # or % in the password")
+	}
+	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	var cluster bool
+	u.Scheme, cluster = strings.CutSuffix(u.Scheme, "+cluster")
+
+	switch {
+	case u.Scheme != "redis" && u.Scheme != "rediss" && u.Scheme != "unix":
+		return nil, errors.New("a Redis URL starts with redis://, rediss://, redis+cluster:// or rediss+cluster://")
+	case cluster:
+		o, err := redis.ParseClusterURL(u.String())
+		if err != nil {
+			return nil, err
+		}
+		o.ContextTimeoutEnabled, o.DisableIdentity, o.MaintNotificationsConfig = true, true, quiet
+		o.MaxRedirects = cmp.Or(o.MaxRedirects, maxRedirects)
+		tune(&o.Protocol, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)
+		return redis.NewClusterClient(o), nil
+	case u.Query().Has("master_name"):
+		o, err := redis.ParseFailoverURL(u.String())
+		if err != nil {
+			return nil, err
+		}
+		o.ContextTimeoutEnabled, o.DisableIdentity = true, true
+		tune(&o.Protocol, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)
+		return redis.NewFailoverClient(o), nil
+	}
+	o, err := redis.ParseURL(u.String())
+	if err != nil {
+		return nil, err
+	}
+	o.ContextTimeoutEnabled, o.DisableIdentity, o.MaintNotificationsConfig = true, true, quiet
+	tune(&o.Protocol, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)
+	return redis.NewClient(o), nil
+}
+
+// tune fills in what the URL left open.
+func tune(protocol, dials *int, dial, read, idle *time.Duration) {
+	*protocol = cmp.Or(*protocol, 2)
+	*dials = cmp.Or(*dials, 1) // the command is retried anyway
+	*dial = cmp.Or(*dial, dialTimeout)
+	*read = cmp.Or(*read, readTimeout)
+	*idle = cmp.Or(*idle, maxIdleTime)
+}

@@ -1,0 +1,150 @@
+-- Limits belong to scopes. A scope is the row of the queue, a kind, a tenant or a debounce key:
+--
+--   limit     { concurrency, rate, per }, if a caller stored one
+--   a         its active jobs
+--   pending   starts that a lock was granted and has not yet confirmed
+--   log       confirmed starts inside the window, as time, count, time, count...
+--   parked    the views in which its jobs wait for room
+--
+-- A start is logged when the runner confirms it, which is after it happened, and counts as used until
+-- then. So no window holds more starts than the rate, however long a reply or a goroutine is delayed.
+
+local ONE_AT_A_TIME = { concurrency = 1 }
+
+local reopening = {}
+
+-- of returns the limit that applies to a scope. A stored one overrides one that the runner's code declares.
+function limits.of(name)
+  local declared = request.limits or NONE
+  if string.sub(name, 1, 4) == 'key:' then
+    return ONE_AT_A_TIME
+  end
+  local limit = rows.get(name).limit or declared[name]
+  if not limit and string.sub(name, 1, 7) == 'tenant:' then
+    return root.tenantLimit or declared['tenants']
+  end
+  return limit
+end
+
+local function startsInWindow(scope)
+  local log, used, recent = scope.log or NONE, 0, {}
+  for i = 1, #log, 2 do
+    if log[i] + scope.window >= now then
+      used = used + log[i + 1]
+      append(recent, log[i])
+      append(recent, log[i + 1])
+    end
+  end
+  scope.log = used > 0 and recent or nil
+  if not scope.log and not scope.pending then
+    scope.window = nil
+  end
+  return used + (scope.pending or 0)
+end
+
+-- room returns how many jobs a scope may start now. If only time can make room, it also returns when.
+function limits.room(name)
+  local scope, limit = rows.get(name), limits.of(name) or NONE
+  if scope.paused then
+    return 0
+  elseif scope.heldUntil and scope.heldUntil > now then
+    return 0, scope.heldUntil
+  end
+  local room = limit.concurrency and max(limit.concurrency - (scope[ACTIVE] or 0), 0) or huge
+  if limit.rate and room > 0 then
+    room = min(room, limit.rate - startsInWindow(scope))
+    if room <= 0 then
+      return 0, (scope.log and scope.log[1] or now) + scope.window + 1
+    end
+  end
+  return room
+end
+
+-- grant counts starts against a scope's rate, and reports whether it has one.
+function limits.grant(name, count, lock)
+  local limit = name and limits.of(name)
+  if not (limit and limit.rate) then
+    return false
+  end
+  local scope = rows.get(name)
+  scope.window = limit.per
+  add(scope, 'pending', count)
+  lock.starts = lock.starts or {}
+  add(lock.starts, name, count)
+  return true
+end
+
+-- confirm logs the starts that a lock was granted.
+function limits.confirm(lock)
+  for name in pairs(lock.starts or NONE) do
+    rows.want(name)
+  end
+  for name, count in pairs(lock.starts or NONE) do
+    local scope = rows.get(name)
+    local log = scope.log or {}
+    -- Starts close together share an entry, at the later time, which keeps the log to about 100 entries.
+    local slot = max(scope.window / 100, 1)
+    if #log > 0 and floor(log[#log - 1] / slot) == floor(now / slot) then
+      log[#log - 1], log[#log] = now, log[#log] + count
+    else
+      appendAll(log, { now, count })
+    end
+    scope.log = log
+    add(scope, 'pending', -count)
+    reopening[name] = true
+  end
+  lock.starts = nil
+end
+
+-- tally counts a tenant's or key's active jobs. Whenever one of its jobs leaves, there may be room for another.
+function limits.tally(name, state, n)
+  if name then
+    add(rows.get(name), ACTIVE, state == ACTIVE and n or 0)
+    reopening[name] = reopening[name] or n < 0
+  end
+end
+
+-- park sets aside a group whose tenant or key has no room, so that the jobs behind it can run.
+function limits.park(group, name)
+  local scope = rows.get(name)
+  scope.parked = scope.parked or {}
+  scope.parked[lanes.view(group.kind, lanes.class(group), name)] = true
+  group.parked, reopening[name] = name, true
+  groups.file(group)
+end
+
+function limits.reconsider(name)
+  reopening[name] = true
+end
+
+local function unpark(scope, room)
+  for view in pairs(scope.parked) do
+    local left = room
+    local function release(group)
+      group.parked, left = nil, left - group.count
+      groups.file(group)
+    end
+    scope.parked[view] = groups.drain(view, release, { expected = room, share = function() return left end }) and true
+  end
+  scope.parked = next(scope.parked) and scope.parked or nil
+end
+
+-- reopen puts parked jobs back in their lanes where there is room. A scope with parked jobs always
+-- has an active job, a waiting one or a timer, and each of those brings it back here.
+function limits.reopen()
+  for name, due in pairs(reopening) do
+    local scope = rows.get(name)
+    if due and scope.parked then
+      local room, opens = limits.room(name)
+      if room > 0 then
+        unpark(scope, room)
+      elseif opens then
+        timers.set(name, opens, timers.WORK)
+      end
+    end
+    if due and scope.window and startsInWindow(scope) > 0 then
+      timers.set(name, now + scope.window + 1, timers.CHORE)
+    end
+  end
+  reopening = {}
+end

@@ -1,0 +1,161 @@
+// Package store is stint's Redis layout: its keys, its Lua scripts, and their wire format.
+// docs/storage.md explains the design.
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/stintjobs/stint/runner/job"
+)
+
+// Queue is one queue's keys on one Redis. The public queue.Queue converts to it,
+// which is why it has no exported field.
+type Queue struct {
+	client   redis.UniversalClient
+	keys     []string
+	settings Settings
+	// ignoresDeadlines is set for a caller's client whose reads outlast their context.
+	ignoresDeadlines bool
+
+	callersMu sync.Mutex
+	callers   []*Caller // idle ones
+	enqueues  combiner
+}
+
+// Settings is a queue's configuration, with its defaults filled in.
+type Settings struct {
+	Name       string
+	Policy     job.Policy
+	Keep       Keep
+	Limits     map[string]Limit // by scope
+	Wake       func(context.Context) error
+	Fleet      int // the most invocations at once, or 0 for any number
+	Logger     *slog.Logger
+	OwnsClient bool
+}
+
+// Keep is the retention rules. Cancelled jobs follow those for failed ones.
+type Keep struct {
+	Completed KeepRule `msgpack:"completed"`
+	Failed    KeepRule `msgpack:"failed"`
+}
+
+// KeepRule bounds the jobs kept in one state.
+type KeepRule struct {
+	Count int   `msgpack:"count"`
+	AgeMS int64 `msgpack:"age"`
+	Bytes int64 `msgpack:"bytes,omitempty"`
+}
+
+// Limit bounds one scope's jobs.
+type Limit struct {
+	Concurrency int   `msgpack:"concurrency,omitempty"`
+	Rate        int   `msgpack:"rate,omitempty"`
+	PerMS       int64 `msgpack:"per,omitempty"`
+}
+
+var queueName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+
+// New returns a queue without touching Redis.
+func New(client redis.UniversalClient, settings Settings) (*Queue, error) {
+	if !queueName.MatchString(settings.Name) {
+		return nil, fmt.Errorf("queue name %q: use up to 64 letters, digits, '_', '.' and '-', and start with a letter or digit", settings.Name)
+	}
+	q := &Queue{client: client, settings: settings, keys: Keys(settings.Name), ignoresDeadlines: true}
+	switch c := client.(type) {
+	case *redis.Client:
+		q.ignoresDeadlines = !c.Options().ContextTimeoutEnabled
+	case *redis.ClusterClient:
+		q.ignoresDeadlines = !c.Options().ContextTimeoutEnabled
+	}
+	return q, nil
+}
+
+// Keys returns all of a queue's keys, in the order in which lua/lib/base.lua names them.
+func Keys(queue string) []string {
+	keys := []string{"rows", "jobs", "states", "index", "invocations", "minutes"}
+	for i, key := range keys {
+		keys[i] = "stint:{" + queue + "}:" + key
+	}
+	return keys
+}
+
+// Settings returns the queue's configuration.
+func (q *Queue) Settings() *Settings { return &q.settings }
+
+// Client returns the queue's connection.
+func (q *Queue) Client() redis.UniversalClient { return q.client }
+
+// Logger returns where the queue reports what it cannot return.
+func (q *Queue) Logger() *slog.Logger { return cmp.Or(q.settings.Logger, slog.Default()) }
+
+// Remove deletes all of the queue's keys at once. Redis frees their memory in the background.
+func (q *Queue) Remove(ctx context.Context) error {
+	return explain(q.client.Unlink(ctx, q.keys...).Err())
+}
+
+// Info returns one section of INFO, from the server that holds this queue.
+// It is empty where a host hides the section or refuses the command.
+func (q *Queue) Info(ctx context.Context, section string) (map[string]string, error) {
+	text, err := resend(ctx, q, func() (string, error) {
+		server := redis.Cmdable(q.client)
+		if cluster, ok := q.client.(*redis.ClusterClient); ok {
+			master, err := cluster.MasterForKey(ctx, q.keys[0])
+			if err != nil {
+				return "", err
+			}
+			server = master
+		}
+		return server.Info(ctx, section).Result()
+	})
+	if err != nil && !isRefusal(err) {
+		return nil, explain(err)
+	}
+	fields := map[string]string{}
+	for line := range strings.Lines(text) {
+		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
+			fields[name] = value
+		}
+	}
+	return fields, nil
+}
+
+// CheckEviction returns an error wrapping [ErrEvicts] if Redis shows that it would evict keys without a TTL.
+func (q *Queue) CheckEviction(ctx context.Context) error {
+	memory, err := q.Info(ctx, "memory")
+	if policy := memory["maxmemory_policy"]; strings.HasPrefix(policy, "allkeys") && memory["maxmemory"] != "0" {
+		return fmt.Errorf("%w: its maxmemory-policy is %s; set it to noeviction", ErrEvicts, policy)
+	}
+	return err
+}
+
+// Millis rounds up, so that nothing happens early.
+func Millis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / time.Millisecond) }
+
+// Time is a time in a script's reply: Unix milliseconds on Redis's clock, or 0 for none.
+type Time int64
+
+// Time converts t, and gives the zero time for none.
+func (t Time) Time() time.Time {
+	if t == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(int64(t)).UTC()
+}
+
+// NewLimit returns a limit whose window is a second unless per says otherwise.
+func NewLimit(concurrency, rate int, per time.Duration) Limit {
+	if rate == 0 {
+		return Limit{Concurrency: concurrency}
+	}
+	return Limit{Concurrency: concurrency, Rate: rate, PerMS: Millis(cmp.Or(per, time.Second))}
+}
