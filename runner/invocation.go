@@ -1,0 +1,224 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/stintjobs/stint/internal/crash"
+)
+
+const (
+	// A handler is abandoned this long after its own timeout. A guard's effect may rightly outlast it.
+	overdueAfterTimeout = 30 * time.Second
+	// And this long after being cancelled by a stop. With the default grace, that is inside Cloud Run's 10 s.
+	overdueAfterStop = 3 * time.Second
+	maxBeforeTime    = 5 * time.Second
+)
+
+// invocation is one call of Run. Its loop makes every exchange with Redis; its pool runs the handlers.
+type invocation struct {
+	*Runner
+	id    string
+	time  timeline
+	lines []*line
+	pool  pool
+	pace  pace
+	tell  announcer
+
+	// calls is for Redis: it outlasts a cancelled Run, so that what is running can still be settled.
+	calls context.Context //nolint:containedctx // an invocation lives as long as its call
+	// handlers is the parent of every handler's context.
+	handlers  context.Context //nolint:containedctx // as above
+	interrupt context.CancelCauseFunc
+
+	freshUntil time.Time
+	solo       *task // the suspect that it holds, if any
+
+	// Once stopped is set, nothing more is claimed.
+	stopped                Stop
+	interruptAt, abandonAt time.Time
+	errs                   []error
+}
+
+// Run is one invocation. It returns when nothing is left that fits in its time, and always before its
+// deadline. Cancelling ctx, as on SIGTERM, stops it claiming and settles what is running.
+//
+// The error is about infrastructure, never about a job. The report is valid with or without one.
+func (r *Runner) Run(ctx context.Context) (Report, error) {
+	times, err := newTimeline(ctx, r.config.Budget)
+	if err != nil {
+		return Report{Stopped: StopError}, err
+	}
+	id, _ := ctx.Value(invocationIDKey{}).(string)
+	inv := &invocation{Runner: r, id: cmp.Or(clip(id, 64), strings.ToLower(rand.Text()[:12])), time: times, abandonAt: times.abandon}
+	inv.pool = pool{inv: inv, nudge: make(chan struct{}, 1), workers: map[*worker]struct{}{}}
+	for _, s := range r.served {
+		inv.lines = append(inv.lines, newLine(inv, s))
+	}
+
+	calls, endCalls := context.WithDeadline(context.WithoutCancel(ctx), times.end)
+	defer endCalls()
+	handlers, endHandlers := context.WithDeadlineCause(calls, times.handlersEnd, errCutOff)
+	defer endHandlers()
+	inv.calls = calls
+	inv.handlers, inv.interrupt = context.WithCancelCause(handlers)
+
+	inv.prepare(ctx)
+	inv.loop(ctx)
+	for _, l := range inv.lines {
+		l.lock.drop()
+	}
+	inv.pool.exiting.Wait()
+	if killed(ctx) {
+		inv.tell.close(ctx)
+		return Report{}, crash.ErrKilled
+	}
+	return inv.conclude()
+}
+
+func killed(ctx context.Context) bool { return errors.Is(context.Cause(ctx), crash.ErrKilled) }
+
+func (inv *invocation) prepare(ctx context.Context) {
+	if ctx.Err() != nil || !time.Now().Before(inv.time.handlersEnd) {
+		return
+	}
+	if !inv.evictionChecked.Load() {
+		for _, l := range inv.lines {
+			if err := l.store.CheckEviction(inv.calls); err != nil {
+				inv.fail(l, err)
+				return
+			}
+		}
+		inv.evictionChecked.Store(true)
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(inv.time.budget()/4, maxBeforeTime))
+	defer cancel()
+	for _, duty := range inv.before {
+		inv.errs = append(inv.errs, duty(ctx, inv.Queues()))
+	}
+}
+
+// loop makes each exchange as it falls due, until no lock is held and no handler runs.
+func (inv *invocation) loop(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	signal := ctx.Done()
+	for {
+		now := time.Now()
+		inv.pool.mu.Lock()
+		inv.windDown(ctx, now)
+		next, due := inv.nextExchange(now)
+		done := next == nil && len(inv.pool.workers) == 0
+		inv.pool.mu.Unlock()
+
+		switch {
+		case done:
+			return
+		case next != nil && !due.After(now):
+			next.exchange()
+			continue
+		case ctx.Err() != nil:
+			signal = nil
+		}
+		timer.Reset(earlier(due, inv.nextWindDown(now)).Sub(now))
+		select {
+		case <-timer.C:
+		case <-inv.pool.nudge:
+		case <-signal:
+		}
+	}
+}
+
+// windDown stops claiming, cancels handlers and abandons them, each when its time has come.
+// The caller holds the pool's mutex.
+func (inv *invocation) windDown(ctx context.Context, now time.Time) {
+	switch {
+	case killed(ctx):
+		inv.interrupt(crash.ErrKilled)
+		inv.stop(StopSignal, now)
+		for _, l := range inv.lines {
+			l.giveUp()
+		}
+	case !now.Before(inv.time.handlersEnd):
+		inv.stop(StopDeadline, inv.time.handlersEnd)
+	case ctx.Err() != nil:
+		inv.stop(StopSignal, now.Add(inv.config.StopGrace))
+	}
+	if errors.Is(context.Cause(inv.handlers), ErrLockLost) {
+		inv.stop(StopError, now)
+	}
+	if !inv.interruptAt.IsZero() && !now.Before(inv.interruptAt) && now.Before(inv.time.handlersEnd) {
+		inv.interrupt(errStopping)
+	}
+
+	p := &inv.pool
+	p.abandon(now, func(t *task) bool { return !now.Before(earlier(inv.abandonAt, t.deadline().Add(overdueAfterTimeout))) })
+	if p.abandoned > 0 {
+		inv.stop(StopAbandoned, inv.time.handlersEnd)
+	}
+	if inv.stopped != "" {
+		p.handBackIf(now, func(*task) bool { return true })
+	} else if len(p.waiting) > 0 && now.Sub(p.waiting[0].at) > inv.pace.patience() {
+		p.handBackIf(now, func(t *task) bool { return now.Sub(t.at) > inv.pace.patience() && p.freeSlots() == 0 })
+	}
+}
+
+// stop ends claiming, and has handlers cancelled no later than interruptAt.
+func (inv *invocation) stop(why Stop, interruptAt time.Time) {
+	inv.stopped = cmp.Or(inv.stopped, why)
+	inv.interruptAt = earlier(inv.interruptAt, interruptAt)
+	inv.abandonAt = earlier(inv.abandonAt, interruptAt.Add(overdueAfterStop))
+}
+
+// nextWindDown returns when windDown may next have something to do.
+func (inv *invocation) nextWindDown(now time.Time) time.Time {
+	next := now.Add(inv.pace.patience() / 2)
+	for _, at := range []time.Time{inv.time.handlersEnd, inv.interruptAt, inv.abandonAt} {
+		if at.After(now) {
+			next = earlier(next, at)
+		}
+	}
+	return next
+}
+
+// fail gives a queue up for this invocation. Its handlers must stop, since their lock will not be renewed.
+func (inv *invocation) fail(l *line, err error) {
+	inv.errs = append(inv.errs, l.explain(err))
+	inv.stopped = StopError
+	if l.lock.open {
+		inv.interrupt(ErrLockLost)
+	}
+	l.giveUp()
+}
+
+// conclude does what is left after the last exchange, and reports.
+func (inv *invocation) conclude() (Report, error) {
+	report := Report{Invocation: inv.id, Stopped: cmp.Or(inv.stopped, StopIdle), BudgetMS: inv.time.budget().Milliseconds()}
+	for _, l := range inv.lines {
+		report.Counts = report.plus(l.report.Counts)
+		report.Queues = append(report.Queues, l.report)
+		report.More = report.More || l.last.More
+		report.NextDue = earlier(report.NextDue, earlier(l.nextDue().Time(), l.last.NextExpiry.Time()))
+		// An invocation that could start nothing would only be followed by another like it.
+		if l.last.More && !l.lastClaim.IsZero() && !l.givenUp {
+			l.store.Wake(inv.calls)
+		}
+	}
+	if report.More && report.Stopped == StopIdle {
+		report.Stopped = StopDeadline
+	}
+	if errors.Is(context.Cause(inv.handlers), ErrLockLost) && errors.Join(inv.errs...) == nil {
+		inv.errs = append(inv.errs, ErrLockLost)
+	}
+	inv.pace.waking.Wait()
+	report.Abandoned = inv.pool.abandoned + inv.tell.close(inv.calls)
+	report.UsedMS = time.Since(inv.time.start).Milliseconds()
+	for _, duty := range inv.after {
+		inv.errs = append(inv.errs, duty(inv.calls, report))
+	}
+	return report, errors.Join(inv.errs...)
+}

@@ -1,0 +1,91 @@
+package runner
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/stintjobs/stint/internal/store"
+)
+
+// entry returns the outcome's line in the job's history.
+func (t *task) entry() store.Entry {
+	o := &t.outcome
+	e := store.Entry{
+		Ending: o.ending, At: t.line.redisTime(cmp.Or(t.started, t.at)), DurationMS: o.took.Milliseconds(),
+		Invocation: t.line.inv.id, Error: o.err, Stack: o.stack, Result: o.result,
+	}
+	if o.spends {
+		e.Spent = t.Note().Spent() + 1
+	}
+	return e
+}
+
+// settlements turns tasks, sorted by sequence number, into as few entries as their outcomes allow.
+func settlements(tasks []*task) []store.Settlement {
+	var entries []store.Settlement
+	var first *task
+	for _, t := range tasks {
+		if last := len(entries) - 1; last >= 0 && t.Seq == first.Seq+int64(entries[last].Count) && t.settlesWith(first) {
+			entries[last].Count++
+			continue
+		}
+		first = t
+		o := &t.outcome
+		entry := store.Settlement{
+			Span: store.Span{Seq: t.Seq, Count: 1}, Verdict: o.verdict,
+			DelayMS: store.Millis(o.delay.Truncate(time.Microsecond)), Hold: o.hold, Cut: o.cut,
+		}
+		if o.ending != "" {
+			entry.Note = t.Note().With(t.entry()).Pack()
+		}
+		if o.verdict == store.Stepped {
+			entry.Step = t.step.Load()
+		} else if !o.spends {
+			entry.Reading = t.readTo()
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// settlesWith reports whether two tasks can share one entry, and so one note. Jobs that ran
+// within the same few milliseconds are recorded with the first one's times.
+func (t *task) settlesWith(first *task) bool {
+	const sameTime = 5 * time.Millisecond
+	a, b := t.outcome, first.outcome
+	if (a.took-b.took).Abs() >= sameTime || t.started.Sub(first.started).Abs() >= sameTime {
+		return false
+	}
+	a.took, b.took = 0, 0
+	return a == b && a.verdict != store.Stepped && t.Family == nil && first.Family == nil &&
+		(a.ending == "" || !t.Noted && !first.Noted)
+}
+
+// takeFinished returns as many finished tasks as one script should settle.
+func (l *line) takeFinished() []*task {
+	n, jobs, entries, bytes := 0, 0, 0, 0
+	for ; n < len(l.finished) && jobs < batchJobs && entries < batchEntries && bytes < batchBytes; n++ {
+		t := l.finished[n]
+		jobs, bytes = jobs+1, bytes+len(t.outcome.result)
+		if n == 0 || t.Group != l.finished[n-1].Group || !t.settlesWith(l.finished[n-1]) {
+			entries++ // about right: tasks finish nearly in the order in which they are settled
+		}
+		if step := t.step.Load(); step != nil {
+			for _, batch := range step.Children {
+				jobs, entries, bytes = jobs+len(batch.IDs)/2, entries+1, bytes+len(batch.IDs)*batch.Size
+			}
+		}
+		switch t.outcome.closes {
+		case closesLane:
+			l.closed[t.Lane] = true
+		case closesKind:
+			for _, lane := range store.Lanes(t.Kind) {
+				l.closed[lane] = true
+			}
+		}
+	}
+	taken := l.finished[:n:n]
+	l.finished = append(make([]*task, 0, len(l.finished)), l.finished[n:]...)
+	l.holding, l.urgent = l.holding-n, len(l.finished) > 0
+	return taken
+}

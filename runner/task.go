@@ -1,0 +1,126 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/stintjobs/stint/internal/crash"
+	"github.com/stintjobs/stint/internal/running"
+	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/runner/job"
+)
+
+// task is one claimed job, from its claim until it is settled.
+type task struct {
+	*store.Job
+	*claim
+	handler *handler
+
+	// The pool's mutex guards these.
+	started  time.Time
+	cancel   context.CancelFunc
+	unwanted bool // Redis has asked for it to stop
+
+	over     atomic.Bool // its handler has returned or been abandoned
+	progress atomic.Pointer[job.Progress]
+	reading  atomic.Pointer[string]
+	step     atomic.Pointer[store.Step]
+
+	outcome outcome // set as it joins its line's finished tasks
+}
+
+// claim is what the tasks of one exchange have in common.
+type claim struct {
+	line  *line
+	at    time.Time
+	fresh bool // the invocation had just begun, so they start whether or not they fit
+	alone bool // its one task is a suspect
+}
+
+// panicked is the error of a handler that panicked.
+type panicked struct{ value, stack string }
+
+func (p *panicked) Error() string { return "panic: " + p.value }
+
+// deadline is when the handler's context ends at the latest.
+func (t *task) deadline() time.Time {
+	return earlier(t.started.Add(t.handler.policy.Timeout), t.line.inv.time.handlersEnd)
+}
+
+// run calls the handler inside the middleware. A panic becomes its error.
+func (t *task) run(ctx context.Context) (result string, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = &panicked{fmt.Sprint(value), string(debug.Stack())}
+		}
+	}()
+	crash.At(ctx, crash.AfterClaim)
+	result, err = t.call(ctx, t.line.inv.middleware)
+	if t.step.Load() != nil {
+		crash.At(ctx, crash.BetweenPages)
+	} else {
+		crash.At(ctx, crash.BeforeSettle)
+	}
+	return result, err
+}
+
+func (t *task) call(ctx context.Context, middleware []Middleware) (string, error) {
+	if len(middleware) == 0 {
+		return t.handler.run(ctx, t.Args())
+	}
+	var result string
+	err := middleware[0](ctx, func(ctx context.Context) (err error) {
+		result, err = t.call(ctx, middleware[1:])
+		return err
+	})
+	return result, err
+}
+
+// Record implements [running.Job].
+func (t *task) Record() job.Record {
+	record := t.Job.Record(t.line.queue.Name())
+	record.Invocation = t.line.inv.id
+	return record
+}
+
+// Held implements [running.Job].
+func (t *task) Held() bool { return !t.over.Load() && t.line.lock.held() }
+
+// LastAttempt implements [running.Job].
+func (t *task) LastAttempt() bool {
+	record := t.Record()
+	return record.AttemptsSpent+1 >= cmp.Or(record.Attempts, t.handler.policy.Attempts)
+}
+
+// Invocation implements [running.Job].
+func (t *task) Invocation() running.Invocation {
+	inv := t.line.inv
+	return running.Invocation{ID: inv.id, HandlersEnd: inv.time.handlersEnd, Deadline: inv.time.deadline, Budget: inv.time.budget()}
+}
+
+// Stored implements [store.Parent].
+func (t *task) Stored() (*store.Queue, *store.Job) { return t.line.store, t.Job }
+
+// Step implements [store.Parent].
+func (t *task) Step(step *store.Step) { t.step.Store(step) }
+
+// ReadTo implements [store.Parent].
+func (t *task) ReadTo(reading string) {
+	t.reading.Store(&reading)
+	t.line.inv.pool.checkpoint(t.line)
+}
+
+// readTo returns how far a final step has read, in this attempt or an earlier one.
+func (t *task) readTo() string {
+	if reading := t.reading.Load(); reading != nil {
+		return *reading
+	}
+	if t.Family != nil {
+		return t.Family.Reading
+	}
+	return ""
+}
