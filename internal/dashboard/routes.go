@@ -1,0 +1,5 @@
+package dashboard
+
+import "net/http"
+
+func (d *dashboard) routes() http.Handler { return http.NewServeMux() }
