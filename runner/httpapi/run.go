@@ -1,0 +1,30 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+)
+
+// run is one invocation. It outlives its client, since a waker hangs up at once,
+// but not the request's deadline or the server.
+func (a *api) run(c *call) error {
+	ctx, stop := context.WithCancel(context.WithoutCancel(c.Context()))
+	defer stop()
+	defer context.AfterFunc(a.Shutdown, stop)()
+	if a.Shutdown.Err() != nil {
+		stop() // AfterFunc calls it on another goroutine, too late to prevent a claim
+	}
+	if deadline, ok := c.Context().Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+
+	report, err := a.Runner.Run(ctx)
+	if err != nil {
+		p := explain(err)
+		p.Status, p.Report = max(p.Status, http.StatusInternalServerError), &report // never the caller's fault
+		return p
+	}
+	return reply(c, report, nil)
+}
