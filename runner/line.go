@@ -189,6 +189,11 @@ func (l *line) accept(request *store.Exchange, reply *store.Exchanged) {
 	defer p.mu.Unlock()
 	l.holding += len(tasks)
 	p.add(tasks)
+	for _, t := range l.finished {
+		if t.outcome.hold { // it came while this claim was on its way
+			p.hold(t, now)
+		}
+	}
 	// More is claimed when a quarter is left, or in time to arrive before that runs out.
 	p.refill = min(max(len(p.waiting)/4, inv.pace.jobsIn(2*inv.pace.roundTrip)), batchJobs)
 	if len(reply.Cancel) > 0 {

@@ -99,6 +99,9 @@ func (p *pool) next(w *worker, o outcome) (context.Context, *task) {
 	now := time.Now()
 	if w.task != nil {
 		p.finish(w.task, o, now)
+		if o.hold {
+			p.hold(w.task, now)
+		}
 		w.task = nil
 	}
 	for len(p.waiting) > 0 {
@@ -176,6 +179,13 @@ func (p *pool) handBackIf(now time.Time, matches func(*task) bool) {
 		p.handBack(t, outcome{}, now)
 		return true
 	})
+}
+
+// hold stops a kind in this invocation at once. Redis learns of it with the next exchange.
+func (p *pool) hold(t *task, now time.Time) {
+	p.handBackIf(now, func(other *task) bool { return other.handler == t.handler })
+	t.line.urgent = true
+	p.wake()
 }
 
 // each visits the tasks that have not finished.

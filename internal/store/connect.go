@@ -24,9 +24,9 @@ const (
 // greets in one round trip, and connects on first use.
 func Connect(rawURL string) (redis.UniversalClient, error) {
 	u, err := url.Parse(strings.TrimSpace(rawURL))
-	if err != nil || u.Opaque != "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") && u.User == nil && !u.Query().Has("master_name") {
+	if err != nil || u.Opaque != "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 		// url's own error would repeat the password, and so might any part of a URL that was misread.
-		return nil, errors.New("not a Redis URL such as redis://:password@host:6379; percent-encode any / ? # or % in the password")
+		return nil, errors.New("not a Redis URL such as redis://:password@host:6379; percent-encode any @ / ? # or % in the password")
 	}
 	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	var cluster bool
