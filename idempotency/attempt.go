@@ -47,6 +47,7 @@ func guarded[R any](ctx context.Context, l *Ledger, g Guard, kind guardKind, run
 	var done *row
 	a, err := newAttempt(ctx, l, g, kind)
 	if err == nil {
+		l.used.Store(true)
 		done, err = a.consult(ctx)
 	}
 	switch {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -24,6 +25,8 @@ type Ledger struct {
 	ownsPool bool
 	// txSlots keeps one connection from InTx, for the guards that its effects may call.
 	txSlots chan struct{}
+	// used is set by every guard, and cleared by Upkeep.
+	used atomic.Bool
 
 	reads    group[effectID, *row]
 	claims   group[*claim, bool]
@@ -94,13 +97,4 @@ func (l *Ledger) Close() {
 	if l.ownsPool {
 		l.pool.Close()
 	}
-}
-
-// Prune deletes up to 5,000 rows that were settled over 30 days ago. With none to delete it
-// costs one round trip and one look at an index. Unsettled rows are never pruned.
-func (l *Ledger) Prune(ctx context.Context) error {
-	return l.exec(ctx, SQL(`
-		DELETE FROM stint_effects WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM stint_effects WHERE settled_at < now() - interval '30 days'
-			ORDER BY settled_at LIMIT 5000 FOR UPDATE SKIP LOCKED))`), nil)
 }

@@ -63,10 +63,12 @@ CREATE TABLE stint_outbox (
     seq           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     queue         text NOT NULL,
     job_id        text NOT NULL,
-    job           bytea NOT NULL,
-    offered       boolean NOT NULL DEFAULT false,
-    created_at    timestamptz NOT NULL DEFAULT clock_timestamp(),
-    next_offer_at timestamptz NOT NULL DEFAULT now()
+    debounce      text,           -- the kind and the debounce key, if it has one
+    job           bytea NOT NULL, -- a line of JSON, then the arguments
+    offered       boolean NOT NULL DEFAULT false, -- Redis has had it
+    created_at    timestamptz NOT NULL DEFAULT statement_timestamp(),
+    next_offer_at timestamptz NOT NULL DEFAULT statement_timestamp()
 );
 
-CREATE INDEX stint_outbox_due ON stint_outbox (queue, next_offer_at);
+CREATE INDEX stint_outbox_due ON stint_outbox (queue, offered, next_offer_at, seq);
+CREATE INDEX stint_outbox_debounce ON stint_outbox (queue, debounce, seq) WHERE debounce IS NOT NULL;

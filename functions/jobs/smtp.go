@@ -1,0 +1,158 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/textproto"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/wneessen/go-mail"
+	"github.com/wneessen/go-mail/smtp"
+
+	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/runner/job"
+)
+
+// smtpServer sends each mail on a connection of its own, so none is left open in a frozen function.
+type smtpServer struct {
+	host, from string
+	port       int
+	user       *url.Userinfo
+	implicit   bool // TLS from the first byte
+}
+
+func parseSMTP(address, from string) (*smtpServer, error) {
+	if address == "" {
+		return nil, nil
+	}
+	bad := errors.New("STINT_SMTP_URL is not a URL such as smtp://user:password@host:587 or smtps://host:465 (percent-encode the password)")
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
+		return nil, bad
+	}
+	usualPort, known := map[string]string{"smtp": "587", "smtps": "465"}[u.Scheme]
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), usualPort), 10, 16)
+	if !known || err != nil || port == 0 {
+		return nil, bad
+	}
+	return &smtpServer{host: u.Hostname(), port: int(port), user: u.User, implicit: u.Scheme == "smtps", from: from}, nil
+}
+
+// send calls mark just before the final dot.
+func (s *smtpServer) send(ctx context.Context, d document, mark func() error) error {
+	l, err := d.letter()
+	if err != nil {
+		return err
+	}
+	message := mail.NewMsg(mail.WithNoDefaultUserAgent())
+	if err := errors.Join(message.From(s.from), message.To(l.to)); err != nil {
+		return job.Permanent(err)
+	}
+	message.Subject(l.subject)
+	message.SetBodyString(mail.TypeTextPlain, l.text)
+	sender, _ := message.GetSender(false) // it was just set
+
+	// Every way out hangs up. After DATA, even QUIT would first send the dot.
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	client, err := s.connect(ctx)
+	if err != nil {
+		return fmt.Errorf("connect to the SMTP server: %w", err)
+	}
+	if err := client.Mail(sender); err != nil {
+		return fmt.Errorf("the SMTP server did not take the sender: %w", err)
+	}
+	if err := client.Rcpt("<" + l.to + ">"); err != nil {
+		return recipientError(err, l.to)
+	}
+	data, err := client.Data()
+	if err == nil {
+		_, err = message.WriteTo(data)
+	}
+	if err != nil {
+		return fmt.Errorf("write to the SMTP server: %w", err)
+	}
+	if err := mark(); err != nil {
+		return err
+	}
+	if err := data.Close(); err != nil {
+		return finalDotError(err)
+	}
+	_ = client.Text.PrintfLine("QUIT") // The mail is accepted, and recording that must not wait for a reply.
+	return nil
+}
+
+// connect returns a client that is ready for MAIL. Its connection closes when ctx ends.
+func (s *smtpServer) connect(ctx context.Context) (*smtp.Client, error) {
+	dial := new(net.Dialer).DialContext
+	options := []mail.Option{mail.WithPort(s.port), mail.WithTLSPolicy(s.startTLS())}
+	if s.implicit {
+		dial, options = new(tls.Dialer).DialContext, append(options, mail.WithSSL())
+	}
+	if s.user != nil {
+		password, _ := s.user.Password()
+		options = append(options, mail.WithUsername(s.user.Username()), mail.WithPassword(password),
+			mail.WithOpportunisticSMTPAuth(mail.SMTPAuthPlain, mail.SMTPAuthLogin))
+	}
+	options = append(options, mail.WithDialContextFunc(func(dialCtx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(dialCtx, network, address)
+		if err == nil {
+			context.AfterFunc(ctx, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}))
+	client, err := mail.NewClient(s.host, options...)
+	if err != nil {
+		return nil, err
+	}
+	return client.DialToSMTPClientWithContext(ctx)
+}
+
+// startTLS lets credentials leave this machine only under TLS.
+func (s *smtpServer) startTLS() mail.TLSPolicy {
+	if s.user == nil || s.host == "localhost" || net.ParseIP(s.host).IsLoopback() {
+		return mail.TLSOpportunistic
+	}
+	return mail.TLSMandatory
+}
+
+var (
+	// These enhanced status codes say that a mailbox is unknown, malformed, moved, closed or full.
+	badMailbox = regexp.MustCompile(`^5\.(1\.([1236]|10)|2\.[12])\b`)
+	// Many servers keep their complaints about a sender, a login or relaying until RCPT.
+	aboutUs = regexp.MustCompile(`(?i)^5\.(1\.[78]|[3-7]\.)|sender|relay|auth|\bhelo\b|\bspf\b|blocked|blocklist|blacklist`)
+)
+
+// recipientError gives a document up only if the server objects to its address.
+// A fault of our own would otherwise cost every document its reminder.
+func recipientError(err error, to string) error {
+	reply, _ := errors.AsType[*textproto.Error](err)
+	err = fmt.Errorf("the SMTP server did not take the recipient: %w", err)
+	if reply == nil || reply.Code != 501 && reply.Code < 550 || aboutUs.MatchString(strings.ReplaceAll(reply.Msg, to, "")) {
+		return err
+	}
+	return idempotency.Refused(err)
+}
+
+// finalDotError is certain only if the server answered.
+func finalDotError(err error) error {
+	reply, _ := errors.AsType[*textproto.Error](err)
+	if reply == nil || reply.Code < 400 {
+		return fmt.Errorf("the SMTP server did not answer the final dot: %w", err)
+	}
+	err = fmt.Errorf("the SMTP server did not take the mail: %w", err)
+	switch {
+	case reply.Code < 500:
+		return idempotency.NotDone(err)
+	case badMailbox.MatchString(reply.Msg):
+		return idempotency.Refused(err)
+	}
+	return idempotency.NotDone(job.Permanent(err))
+}

@@ -1,0 +1,124 @@
+package outbox
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/stintjobs/stint/internal/store"
+)
+
+const offerEvery = 3 * time.Minute
+
+// A round's rows stay locked while Redis is asked, so a kill frees them at once, and a freeze
+// after the idle timeout. Statistics lag behind a table like this one, so the planner is kept to its indexes.
+const begin = `BEGIN ISOLATION LEVEL READ COMMITTED;
+	SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL statement_timeout = '10s';
+	SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off`
+
+// takeRows locks as many new rows as rows that are due again, so that neither sort starves the other.
+// Each sort is cut where its jobs pass $3 bytes.
+const takeRows = `
+	WITH fresh AS (
+		SELECT * FROM stint_outbox WHERE queue = $1 AND NOT offered AND next_offer_at <= now()
+		ORDER BY next_offer_at, seq LIMIT $2 FOR UPDATE SKIP LOCKED
+	), again AS (
+		SELECT * FROM stint_outbox WHERE queue = $1 AND offered AND next_offer_at <= now()
+		ORDER BY next_offer_at, seq LIMIT $2 FOR UPDATE SKIP LOCKED
+	), taken AS (
+		SELECT *, sum(length(job)) OVER (PARTITION BY offered ORDER BY seq) - length(job) AS bytes_before
+		FROM (TABLE fresh UNION ALL TABLE again) AS due
+	)
+	SELECT seq, job_id, job, offered, greatest(now() - created_at, '0'), debounce IS NOT NULL AND EXISTS (
+		SELECT FROM stint_outbox AS later WHERE later.queue = $1 AND later.debounce = taken.debounce AND later.seq > taken.seq)
+	FROM taken WHERE bytes_before < $3 ORDER BY seq`
+
+// backlog says which sorts of row filled a round, so that more may be waiting.
+type backlog struct{ fresh, again bool }
+
+// fates is rows, by their seq, as a round leaves them.
+type fates struct{ ended, live, unreadable []int64 }
+
+// round offers up to limit rows of each sort. If it fails, all of them stay as they were,
+// and Redis knows by their ids those that it has already taken.
+func round(ctx context.Context, pool *pgxpool.Pool, q *store.Queue, limit int) (left backlog, err error) {
+	err = pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error {
+		result, _ := tx.Query(ctx, takeRows, pgx.QueryExecModeExec, q.Settings().Name, limit, store.ChunkBytes)
+		rows, err := pgx.CollectRows(result, pgx.RowToStructByPos[row])
+		if err != nil || len(rows) == 0 {
+			return err
+		}
+		left = backlog{fresh: filled(rows, false, limit), again: filled(rows, true, limit)}
+		f, err := offer(ctx, q, rows)
+		if err != nil {
+			return err
+		}
+		_, err = tx.Exec(ctx, `
+			WITH ended AS (DELETE FROM stint_outbox WHERE seq = ANY ($1::bigint[]))
+			UPDATE stint_outbox SET offered = offered OR seq <> ALL (coalesce($3::bigint[], '{}')), next_offer_at = now() + $4::interval
+			WHERE seq = ANY ($2::bigint[] || $3::bigint[])`, pgx.QueryExecModeExec, f.ended, f.live, f.unreadable, offerEvery)
+		return err
+	})
+	return left, err
+}
+
+func filled(rows []row, offered bool, limit int) bool {
+	count, bytes := 0, 0
+	for _, r := range rows {
+		if r.Offered == offered {
+			count, bytes = count+1, bytes+len(r.Job)
+		}
+	}
+	return count >= limit || bytes >= store.ChunkBytes
+}
+
+// offer gives the rows' jobs to Redis, in as many chunks as they need.
+func offer(ctx context.Context, q *store.Queue, rows []row) (f fates, _ error) {
+	var chunk store.Chunk
+	var seqs []int64 // of the chunk's jobs
+	send := func() error {
+		duplicates, err := q.Enqueue(ctx, &chunk)
+		ended := map[int]bool{}
+		for _, d := range duplicates {
+			ended[d.Position] = !d.Live
+		}
+		for position, seq := range seqs {
+			if ended[position] {
+				f.ended = append(f.ended, seq)
+			} else {
+				f.live = append(f.live, seq)
+			}
+		}
+		chunk, seqs = store.Chunk{}, nil
+		return err
+	}
+
+	for _, r := range rows {
+		spec, origin, err := r.offer()
+		switch {
+		case r.Replaced:
+			// The later row stands for this one. Offered after it, this one would cancel it.
+			f.ended = append(f.ended, r.Seq)
+			continue
+		case err != nil:
+			// It may be a newer release's, so it stays.
+			q.Logger().ErrorContext(ctx, "an outbox row cannot be read, and is left for later",
+				"queue", q.Settings().Name, "seq", r.Seq, "job_id", r.ID, "error", err)
+			f.unreadable = append(f.unreadable, r.Seq)
+			continue
+		case !chunk.Fits(&spec):
+			if err := send(); err != nil {
+				return f, err
+			}
+		}
+		chunk.Add(&spec, "", origin)
+		seqs = append(seqs, r.Seq)
+	}
+	if chunk.Jobs == 0 {
+		return f, nil
+	}
+	err := send()
+	return f, err
+}

@@ -1,0 +1,52 @@
+package outbox
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+
+	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/runner/job"
+)
+
+// header is the first line of a stored job. Its arguments follow, byte for byte.
+type header struct {
+	Job         job.Job `json:"job"`
+	TraceParent string  `json:"traceparent,omitempty"`
+}
+
+func encode(spec job.Spec, traceParent string) ([]byte, error) {
+	args := spec.Args
+	spec.Args = nil
+	line, err := json.Marshal(header{spec.Job(), traceParent})
+	return append(append(line, '\n'), args...), err
+}
+
+// row is a job that is due to be offered. Its fields are the columns of takeRows.
+type row struct {
+	Seq     int64
+	ID      string
+	Job     []byte
+	Offered bool
+	Age     time.Duration
+	// Replaced means that a later row has the same debounce key.
+	Replaced bool
+}
+
+// offer returns the job as Redis should get it now.
+func (r row) offer() (job.Spec, store.Origin, error) {
+	line, args, _ := bytes.Cut(r.Job, []byte("\n"))
+	var h header
+	if err := json.Unmarshal(line, &h); err != nil {
+		return job.Spec{}, store.Origin{}, err
+	}
+	spec, _ := h.Job.Spec() // It is checked below, with its arguments.
+	spec.ID, spec.Args = r.ID, args
+	spec.Delay = max(spec.Delay-r.Age, 0)
+	spec.Debounce.Length = max(spec.Debounce.Length-r.Age, 0)
+	if r.Offered {
+		spec.Throttle = job.Window{} // It was let through once, and a later job's throttle must not drop it.
+	}
+	spec, err := spec.Job().Spec()
+	return spec, store.Origin{TraceParent: h.TraceParent, Outbox: true, Again: r.Offered}, err
+}
