@@ -1,0 +1,109 @@
+package awslambda
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/internal/doctor"
+	"github.com/stintjobs/stint/runner"
+	"github.com/stintjobs/stint/runner/queue"
+)
+
+// Cron is the handler of the function that the tick and wakes invoke. Any event runs one invocation
+// and is answered with its report. Three fields of an event ask for more:
+//
+//	{"enqueue": [job, ...]}   checks and enqueues the jobs first, on "queue" or else the runner's first
+//	{"migrate": true}         applies the ledger's migrations and Schema, in place of running
+//	{"doctor": true}          answers with findings about the set-up, in place of running
+//
+// Together they happen in the order migrate, doctor, enqueue, run.
+//
+// Lambda may deliver an event twice, under one request id. A job without an id of its own
+// gets one made of that, so the second delivery enqueues nothing.
+type Cron struct {
+	Runner *runner.Runner
+	// Ledger may be nil in an application without Postgres.
+	Ledger *idempotency.Ledger
+	// Schema is the application's own SQL, sent as one query. It must be safe to repeat, and to run concurrently.
+	Schema string
+}
+
+type cronResponse struct {
+	*runner.Report
+	Enqueued []queue.Receipt  `json:"enqueued,omitzero"`
+	Migrated bool             `json:"migrated,omitzero"`
+	Findings []doctor.Finding `json:"findings,omitzero"`
+}
+
+// Invoke handles one event. It works outside Lambda too, given a deadline or a budget.
+func (c Cron) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
+	e, err := parseEvent(payload)
+	if err != nil {
+		return nil, err
+	}
+	var response cronResponse
+	if e.migrate {
+		if err := c.migrate(ctx); err != nil {
+			return nil, err
+		}
+		response.Migrated = true
+	}
+	if e.doctor {
+		response.Findings = doctor.Check(ctx, c.Runner.Queues(), c.Ledger)
+	}
+	if len(e.enqueue) > 0 {
+		if response.Enqueued, err = c.enqueue(ctx, e); err != nil {
+			return nil, err
+		}
+	} else if e.migrate || e.doctor {
+		return json.Marshal(response)
+	}
+
+	ctx = withChain(ctx, chain{depth: e.wakeDepth, tick: e.wakeDepth == 0 && len(e.enqueue) == 0})
+	report, err := c.Runner.Run(runner.WithInvocationID(ctx, requestID(ctx)))
+	if err != nil {
+		slog.ErrorContext(ctx, "the invocation ended with an error", "request_id", report.Invocation, "error", err, "report", report)
+	}
+	switch {
+	case report.Abandoned > 0:
+		return nil, resetSandbox(report.Abandoned)
+	case err != nil:
+		return nil, err
+	}
+	response.Report = &report
+	return json.Marshal(response)
+}
+
+func (c Cron) enqueue(ctx context.Context, e event) ([]queue.Receipt, error) {
+	queues := c.Runner.Queues()
+	name := cmp.Or(e.queue, queues[0].Name())
+	for i, j := range e.enqueue {
+		if err := c.Runner.Check(name, j); err != nil {
+			return nil, fmt.Errorf("enqueue[%d]: %w", i, err)
+		}
+		if spec, _ := j.Spec(); spec.ID == "" && requestID(ctx) != "" {
+			e.enqueue[i] = j.ID(fmt.Sprintf("%s-%d", requestID(ctx), i))
+		}
+	}
+	q := queues[slices.IndexFunc(queues, func(q *queue.Queue) bool { return q.Name() == name })]
+	return q.Enqueue(withChain(ctx, chain{aboutToRun: true}), e.enqueue...)
+}
+
+func (c Cron) migrate(ctx context.Context) error {
+	if c.Ledger == nil {
+		return errors.New("there is no database to migrate: set STINT_DATABASE_URL")
+	}
+	if err := c.Ledger.Migrate(ctx); err != nil || c.Schema == "" {
+		return err
+	}
+	if _, err := c.Ledger.Pool().Exec(ctx, c.Schema); err != nil {
+		return fmt.Errorf("apply the application's schema: %w", err)
+	}
+	return nil
+}
