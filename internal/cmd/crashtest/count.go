@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/runner/job"
+	"github.com/stintjobs/stint/runner/queue"
+)
+
+// evidence is what the receiving side has, and what an operator can see.
+type evidence struct {
+	received map[item]int
+	inDoubt  map[item]bool
+	failed   map[item]string // the job's error
+	inFlight map[item]bool
+}
+
+// tally is one line of the table.
+type tally struct {
+	row
+	once, inFlight int
+	// These hold ids. An item in doubt may also have been received; its failed job is not counted again.
+	twice, lost, inDoubt, failed []int
+	failure                      string // the error of one failed job
+}
+
+func (e evidence) tally(r row, items int) tally {
+	t := tally{row: r}
+	for id := 1; id <= items; id++ {
+		it := item{string(r.kind), id}
+		switch n := e.received[it]; {
+		case n == 1:
+			t.once++
+		case n > 1:
+			t.twice = append(t.twice, id)
+		}
+		switch failure, failed := e.failed[it]; {
+		case e.inDoubt[it]:
+			t.inDoubt = append(t.inDoubt, id)
+		case failed:
+			t.failed, t.failure = append(t.failed, id), failure
+		case e.received[it] == 0:
+			t.lost = append(t.lost, id)
+		}
+		if e.inFlight[it] {
+			t.inFlight++
+		}
+	}
+	return t
+}
+
+// count is for when the last worker has gone.
+func (w *world) count(ctx context.Context, j *journal) (r result, err error) {
+	e := evidence{inFlight: j.inFlight}
+	if e.received, err = w.received(ctx); err != nil {
+		return r, err
+	}
+	if e.inDoubt, err = w.inDoubt(ctx); err != nil {
+		return r, err
+	}
+	if e.failed, err = w.failed(ctx); err != nil {
+		return r, err
+	}
+	stats, err := w.queue.Stats(ctx)
+	r = result{faults: j.faults, invocations: j.invocations, pagesHit: j.pagesHit, jobs: stats.Totals}
+	for _, row := range rows {
+		r.tallies = append(r.tallies, e.tally(row, w.items))
+	}
+	return r, err
+}
+
+func (w *world) received(ctx context.Context) (map[item]int, error) {
+	received := w.provider.counts()
+	receipts, _ := w.ledger.Pool().Query(ctx, `SELECT row, id FROM receipts`)
+	var it item
+	_, err := pgx.ForEachRow(receipts, []any{&it.Row, &it.ID}, func() error {
+		received[it]++
+		return nil
+	})
+	return received, err
+}
+
+func (w *world) inDoubt(ctx context.Context) (map[item]bool, error) {
+	inDoubt := map[item]bool{}
+	for query := (idempotency.Query{State: idempotency.StateInDoubt}); ; {
+		page, err := w.ledger.Effects(ctx, query)
+		for _, effect := range page.Effects {
+			id, _ := strconv.Atoi(effect.Key)
+			inDoubt[item{effect.Operation, id}] = true
+		}
+		if query.Cursor = page.Next; err != nil || page.Next == "" {
+			return inDoubt, err
+		}
+	}
+}
+
+func (w *world) failed(ctx context.Context) (map[item]string, error) {
+	failed := map[item]string{}
+	for paging := (queue.Paging{Limit: 1000}); ; {
+		page, err := w.queue.List(ctx, queue.Filter{State: job.Failed}, paging)
+		for _, record := range page.Jobs {
+			var it item // A failed parent is no item. Those that it never made count as lost.
+			if err := json.Unmarshal(record.Args, &it); err != nil {
+				return nil, err
+			}
+			failed[it] = record.Error
+		}
+		if paging.Cursor = page.Next; err != nil || page.Next == "" {
+			return failed, err
+		}
+	}
+}
