@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/stintjobs/stint/internal/local/emulator"
+	"github.com/stintjobs/stint/runner"
+	"github.com/stintjobs/stint/runner/queue"
+)
+
+const firstEvent = `{"enqueue": [{"kind": "reminders", "args": {}, "id": "demo"}]}`
+
+// invokeUntilDone stands in for the tick: it invokes the function until the reminders job has ended.
+func (s *stage) invokeUntilDone(ctx context.Context, due int) (timeouts int, err error) {
+	bar := newBar(due)
+	defer bar.erase()
+	event, kills, lastMail := firstEvent, 0, time.Now()
+	for n := 1; ; n++ {
+		before, start := s.arrived.Load(), time.Now()
+		result, killed, err := s.invoke(ctx, event, bar)
+		if err != nil {
+			return timeouts, err
+		}
+		sent := s.arrived.Load() - before
+		report, failure := reportOf(result)
+		story := describe(report)
+		switch {
+		case killed:
+			kills, story = kills+1, "KILLED with SIGKILL in mid-batch"
+		case result.TimedOut:
+			timeouts, story = timeouts+1, "TIMED OUT"
+		case failure != nil:
+			story = failure.Error()
+		}
+		bar.line(s.arrived.Load(), fmt.Sprintf("invocation %2d  %.2f s  %4d mails  %s", n, time.Since(start).Seconds(), sent, story))
+
+		parent, err := s.queue.Get(ctx, "demo")
+		switch {
+		case errors.Is(err, queue.ErrNotFound): // The event is sent again.
+		case err != nil:
+			return timeouts, err
+		case parent.State.Ended() && kills == 0:
+			return timeouts, fmt.Errorf("the job ended before any invocation was killed: %s %s", parent.State, parent.Error)
+		case parent.State.Ended():
+			return timeouts, nil
+		default:
+			event = `{}`
+		}
+		if sent > 0 {
+			lastMail = time.Now()
+			continue
+		}
+		if time.Since(lastMail) > patience {
+			return timeouts, fmt.Errorf("no mail has arrived for %s; the function's logs:\n%s", patience, s.lambda.Logs())
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second / 2):
+		}
+	}
+}
+
+// invoke runs one invocation. Meanwhile it moves the bar, and kills the function when the time has come.
+func (s *stage) invoke(ctx context.Context, event string, bar *bar) (_ emulator.Result, killed bool, _ error) {
+	var result emulator.Result
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = s.lambda.Invoke(ctx, []byte(event))
+		done <- err
+	}()
+	redraw := time.NewTicker(100 * time.Millisecond)
+	defer redraw.Stop()
+	for {
+		select {
+		case err := <-done:
+			return result, killed && result.Crashed, err
+		case <-s.kill:
+			killed = s.lambda.KillFunction() == nil
+		case <-redraw.C:
+			bar.draw(s.arrived.Load())
+		}
+	}
+}
+
+// reportOf returns an error unless the function answered without one.
+func reportOf(result emulator.Result) (runner.Report, error) {
+	var answer struct {
+		runner.Report
+		ErrorMessage string
+	}
+	if result.Crashed || json.Unmarshal(result.Body, &answer) != nil || answer.ErrorMessage != "" {
+		return runner.Report{}, fmt.Errorf("the function failed: %q", result.Body)
+	}
+	return answer.Report, nil
+}
+
+func describe(r runner.Report) string {
+	story := "stopped: " + string(r.Stopped)
+	for _, count := range []struct {
+		n    int
+		what string
+	}{{r.Returned + r.CutOff, "handed back"}, {r.Recovered, "recovered"}, {r.Retried, "to retry"}, {r.Failed, "failed"}} {
+		if count.n > 0 {
+			story += fmt.Sprintf(", %d %s", count.n, count.what)
+		}
+	}
+	return story
+}
