@@ -2,8 +2,8 @@ package runner
 
 import (
 	"log/slog"
-	"slices"
 	"sort"
+	"strings"
 
 	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner/job"
@@ -39,14 +39,14 @@ func (l *line) account(tasks []*task, reply *store.Exchanged) {
 			l.report.OldestWaitingMS = int64(reply.Now - reply.Oldest)
 		}
 	}
-	if reply.Unannounced && slices.ContainsFunc(inv.hooks, func(h Hooks) bool { return h.Cancelled != nil }) {
+	if reply.Unannounced {
 		l.announceCancelled()
 	}
 }
 
 // announceCancelled goes on while the invocation has nothing else to do, and else takes one page per exchange.
 func (l *line) announceCancelled() {
-	for more := true; more && l.inv.handlers.Err() == nil; more = more && !l.lock.open {
+	for more := true; more && l.inv.handlers.Err() == nil && !l.inv.hooksBehind(); more = more && !l.lock.open {
 		jobs, unannounced, err := l.store.Announce(l.inv.calls)
 		if err != nil {
 			l.inv.errs = append(l.inv.errs, l.explain(err))
@@ -57,7 +57,9 @@ func (l *line) announceCancelled() {
 			records[i] = jobs[i].Record(l.queue.Name())
 		}
 		l.inv.tell.send(l.inv, records)
-		more = unannounced
+		if more = unannounced; len(l.inv.lines) == 1 && !l.lock.open {
+			l.inv.tell.wait(l.inv.handlers)
+		}
 	}
 }
 
@@ -91,6 +93,9 @@ func (t *task) log(logger *slog.Logger, verdict store.Verdict) {
 	attrs := []slog.Attr{
 		slog.String("queue", t.line.queue.Name()), slog.String("job_id", t.ID), slog.String("kind", t.Kind),
 		slog.Int("attempt", t.Note().Spent()+1), slog.String("request_id", t.line.inv.id), slog.Int64("duration_ms", t.outcome.took.Milliseconds()),
+	}
+	if strings.Contains(reason, undecodable) {
+		reason = undecodable
 	}
 	if reason != "" {
 		attrs = append(attrs, slog.String("error", reason))

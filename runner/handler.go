@@ -17,6 +17,9 @@ import (
 
 var defaultPolicy = job.Policy{Attempts: 10, Backoff: job.Exponential(2*time.Second, time.Hour), Timeout: 30 * time.Second}
 
+// undecodable starts an error whose rest may quote the arguments, and so stays out of the log.
+const undecodable = "the arguments do not decode"
+
 // handler is one kind's code and settings.
 type handler struct {
 	kind   string
@@ -57,7 +60,7 @@ func handle[Args any](kind job.Kind[Args], options []KindOption, fn func(context
 		h.run = func(ctx context.Context, encoded string) (string, error) {
 			var args Args
 			if err := json.Unmarshal([]byte(cmp.Or(encoded, "null")), &args); err != nil {
-				return "", job.Permanent(fmt.Errorf("the arguments do not decode: %w", argsError(err)))
+				return "", job.Permanent(fmt.Errorf("%s: %w", undecodable, argsError(err)))
 			}
 			return fn(ctx, args)
 		}
@@ -102,7 +105,7 @@ func checkArgs[Args any](encoded []byte) error {
 	return nil
 }
 
-// argsError names the field, and leaves out its value, since the error is logged.
+// argsError names the field.
 func argsError(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		got, _, _ := strings.Cut(wrong.Value, " ")

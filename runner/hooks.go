@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/stintjobs/stint/runner/job"
 )
@@ -43,61 +44,54 @@ func (h Hooks) of(record *job.Record) []hook {
 }
 
 // announcer calls hooks on a goroutine of its own, so that a slow one does not hold up a lock's renewal.
+// The invocation claims nothing while it is behind.
 type announcer struct {
-	batches chan []job.Record
-	done    chan struct{}
+	backlog atomic.Int64  // records that have not been through the hooks
+	last    chan struct{} // closed when the last batch is done
 }
-
-// A few batches may queue up. After that the invocation waits, so that memory stays bounded.
-const batchesAhead = 4
 
 func (a *announcer) send(inv *invocation, records []job.Record) {
 	if len(records) == 0 {
 		return
 	}
-	if a.batches == nil {
-		a.batches, a.done = make(chan []job.Record, batchesAhead), make(chan struct{})
-		go a.deliver(inv)
-	}
-	select {
-	case a.batches <- records:
-	case <-inv.calls.Done():
-	}
-}
-
-func (a *announcer) deliver(inv *invocation) {
-	defer close(a.done)
-	call := func(h hook, record job.Record) {
-		defer func() {
-			if value := recover(); value != nil {
-				inv.config.Logger.ErrorContext(inv.calls, "a hook panicked", "job_id", record.ID, "kind", record.Kind, "error", fmt.Sprint(value))
-			}
-		}()
-		h(inv.calls, record)
-	}
-	for records := range a.batches {
-		for _, record := range records {
+	before, done := a.last, make(chan struct{})
+	a.last = done
+	a.backlog.Add(int64(len(records)))
+	go func() {
+		defer close(done)
+		defer inv.pool.wake()
+		if before != nil {
+			<-before
+		}
+		for i := 0; i < len(records) && inv.calls.Err() == nil; i++ {
 			for _, hooks := range inv.hooks {
-				for _, h := range hooks.of(&record) {
-					if h != nil && inv.calls.Err() == nil {
-						call(h, record)
-					}
+				for _, h := range hooks.of(&records[i]) {
+					inv.callHook(h, &records[i])
 				}
 			}
+			a.backlog.Add(-1)
 		}
+	}()
+}
+
+func (inv *invocation) callHook(h hook, record *job.Record) {
+	defer func() {
+		if value := recover(); value != nil {
+			inv.config.Logger.ErrorContext(inv.calls, "a hook panicked", "job_id", record.ID, "kind", record.Kind, "error", fmt.Sprint(value))
+		}
+	}()
+	if h != nil {
+		h(inv.calls, *record)
 	}
 }
 
-// close waits for the hooks until ctx ends, and returns 1 if one had to be abandoned.
-func (a *announcer) close(ctx context.Context) int {
-	if a.batches == nil {
-		return 0
+// wait waits for the hooks until ctx ends, and returns how many records they did not get through.
+func (a *announcer) wait(ctx context.Context) int64 {
+	if a.last != nil {
+		select {
+		case <-a.last:
+		case <-ctx.Done():
+		}
 	}
-	close(a.batches)
-	select {
-	case <-a.done:
-		return 0
-	case <-ctx.Done():
-		return 1
-	}
+	return a.backlog.Load()
 }

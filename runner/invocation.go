@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -74,7 +75,6 @@ func (r *Runner) Run(ctx context.Context) (Report, error) {
 	}
 	inv.pool.exiting.Wait()
 	if killed(ctx) {
-		inv.tell.close(ctx)
 		return Report{}, crash.ErrKilled
 	}
 	return inv.conclude()
@@ -203,8 +203,8 @@ func (inv *invocation) conclude() (Report, error) {
 		report.Queues = append(report.Queues, l.report)
 		report.More = report.More || l.last.More
 		report.NextDue = earlier(report.NextDue, earlier(l.nextDue().Time(), l.last.NextExpiry.Time()))
-		// An invocation that could start nothing would only be followed by another like it.
-		if l.last.More && !l.lastClaim.IsZero() && !l.givenUp {
+		// If it could start nothing even with all its time ahead, its successor would do no better.
+		if l.last.More && (!l.lastClaim.IsZero() || l.ranLate) && !l.givenUp {
 			l.store.Wake(inv.calls)
 		}
 	}
@@ -215,7 +215,11 @@ func (inv *invocation) conclude() (Report, error) {
 		inv.errs = append(inv.errs, ErrLockLost)
 	}
 	inv.pace.waking.Wait()
-	report.Abandoned = inv.pool.abandoned + inv.tell.close(inv.calls)
+	report.Abandoned = inv.pool.abandoned
+	if missed := inv.tell.wait(inv.calls); missed > 0 {
+		report.Abandoned++
+		inv.errs = append(inv.errs, fmt.Errorf("time ran out before the hooks had been through %d jobs", missed))
+	}
 	report.UsedMS = time.Since(inv.time.start).Milliseconds()
 	for _, duty := range inv.after {
 		inv.errs = append(inv.errs, duty(inv.calls, report))

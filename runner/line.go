@@ -23,6 +23,7 @@ type line struct {
 	report QueueReport
 
 	visited, givenUp bool
+	ranLate          bool            // it was still looking for jobs when it no longer counted as just begun
 	closed           map[string]bool // lanes that no longer fit
 	lastClaim        time.Time
 
@@ -85,6 +86,7 @@ func (l *line) request(now time.Time) *store.Exchange {
 		LockForMS: min(inv.config.LockDuration, inv.time.end.Sub(now)).Milliseconds(),
 		About:     store.About{ID: inv.id, BudgetMS: inv.time.budget().Milliseconds(), UsedMS: now.Sub(inv.time.start).Milliseconds()},
 		Want:      l.want(now), Limits: l.limits, Keep: settings.Keep, Stopped: string(cmp.Or(inv.stopped, StopIdle)),
+		Announces: slices.ContainsFunc(inv.hooks, func(h Hooks) bool { return h.Cancelled != nil }),
 	}
 	if l == inv.lines[0] {
 		request.Fleet = settings.Fleet
@@ -112,12 +114,13 @@ func (l *line) request(now time.Time) *store.Exchange {
 }
 
 // staysForOthers reports whether the lock should last, though it may hold nothing, because the invocation
-// is at work on another queue. The first queue's lock is also the invocation's place in the fleet.
+// is at work on another queue or waits for its hooks.
+// The first queue's lock is also the invocation's place in the fleet.
 func (l *line) staysForOthers() bool {
 	seat := l == l.inv.lines[0] && l.store.Settings().Fleet > 0
-	return l.inv.stopped == "" && slices.ContainsFunc(l.inv.lines, func(other *line) bool {
-		return other != l && (other.holding > 0 || seat && (other.lock.open || !other.visited || other.revisit))
-	})
+	return l.inv.stopped == "" && (l.inv.hooksBehind() || slices.ContainsFunc(l.inv.lines, func(other *line) bool {
+		return other != l && (other.holding > 0 || other.supplied || seat && (other.lock.open || !other.visited || other.revisit))
+	}))
 }
 
 // hasReasonToStay reports whether an open lock that holds nothing is waiting for something.
@@ -173,10 +176,10 @@ func (l *line) accept(request *store.Exchange, reply *store.Exchanged) {
 		inv.stopped = cmp.Or(inv.stopped, StopFleetFull)
 	}
 
-	tasks := l.tasks(&claim{line: l, at: now, fresh: request.Want.Fresh, alone: reply.Alone}, reply)
+	tasks := l.tasks(&claim{line: l, at: now, redisAt: reply.Now, fresh: request.Want.Fresh, alone: reply.Alone}, reply)
 	unfit := len(tasks) == 0 && request.Want.Slots > 0 && !reply.Pending
 	l.visited, l.repliedAt, l.last, l.supplied = true, now, *reply, reply.More && !unfit
-	l.last.Claimed, l.last.Groups = nil, nil
+	l.last.Claimed, l.last.Groups, l.ranLate = nil, nil, !request.Want.Fresh
 	l.unconfirmed = !request.Started || slices.ContainsFunc(reply.Groups, func(g store.Group) bool { return g.Rated })
 	if len(tasks) > 0 {
 		if l.lastClaim, inv.solo = now, nil; reply.Alone {
@@ -229,7 +232,7 @@ func (l *line) cancel(spans []store.Span, now time.Time) {
 
 // giveUp leaves the lock to run out. Whatever it held is recovered by another invocation.
 func (l *line) giveUp() {
-	l.givenUp = true
+	l.givenUp, l.supplied = true, false
 	l.lock.drop()
 }
 

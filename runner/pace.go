@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -56,19 +57,19 @@ func (p *pace) measure(now time.Time, ended int) {
 
 // jobsIn returns how many jobs end in d, at the recent rate.
 func (p *pace) jobsIn(d time.Duration) int {
-	return int(p.ended * float64(d) / float64(max(p.window, 1)))
+	return int(max(p.ended, 0) * float64(d) / float64(max(p.window, 1)))
 }
 
 // want sizes the next claim. The caller holds the pool's mutex.
 func (l *line) want(now time.Time) store.Want {
 	inv, p := l.inv, &l.inv.pool
-	inv.pace.measure(now, p.ended)
+	inv.pace.measure(now, p.ended-int(inv.tell.backlog.Load()))
 	left := inv.time.handlersEnd.Sub(now)
 	want := store.Want{
 		TimeoutsMS: l.timeoutsMS, Closed: l.closed, LeftMS: left.Milliseconds(),
 		Fresh: !l.visited || now.Before(inv.freshUntil), QuickUS: quickJob.Microseconds(),
 	}
-	if !inv.claiming() {
+	if !inv.claiming() || slices.ContainsFunc(inv.lines, func(other *line) bool { return other.supplied && other.lastClaim.Before(l.lastClaim) }) {
 		return want
 	}
 
@@ -95,7 +96,11 @@ func (l *line) want(now time.Time) store.Want {
 }
 
 func (inv *invocation) claiming() bool {
-	return inv.stopped == "" && (inv.solo == nil || inv.solo.over.Load() && inv.holding() == 0)
+	return inv.stopped == "" && !inv.hooksBehind() && (inv.solo == nil || inv.solo.over.Load() && inv.holding() == 0)
+}
+
+func (inv *invocation) hooksBehind() bool {
+	return int(inv.tell.backlog.Load()) > inv.config.Concurrency+inv.pace.jobsIn(inv.pace.horizon())
 }
 
 // holding counts the tasks that are claimed and not yet on their way back to Redis.
@@ -112,7 +117,7 @@ func (inv *invocation) holding() int {
 func (inv *invocation) nextExchange(now time.Time) (next *line, due time.Time) {
 	working, finishedAt := false, time.Time{}
 	for _, l := range inv.lines {
-		working = working || l.lock.open || (!l.visited || l.revisit) && !l.givenUp && inv.stopped == ""
+		working = working || l.lock.open || (!l.visited || l.revisit || l.supplied) && !l.givenUp && inv.stopped == ""
 		if len(l.finished) > 0 {
 			// Waiting a twentieth of a job's time lets the jobs around it share the exchange.
 			finishedAt = earlier(finishedAt, l.finishedSince.Add(min(l.finished[0].outcome.took/20, settleWithin)))

@@ -83,8 +83,7 @@ func (p *pool) work(w *worker, share int64) {
 	}
 	ctx, t := p.next(w, outcome{})
 	for t != nil {
-		result, err := t.run(context.WithValue(ctx, running.Key{}, t))
-		ctx, t = p.next(w, t.judge(result, err, time.Now()))
+		ctx, t = p.next(w, t.run(context.WithValue(ctx, running.Key{}, t)))
 	}
 }
 

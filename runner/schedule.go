@@ -126,9 +126,13 @@ func (s *schedule) latest(due, now time.Time) time.Time {
 
 // firing works out what is due of a schedule, from what Redis has stored of it.
 func (s *schedule) firing(stored store.DueSchedule, now time.Time) store.Firing {
-	due := stored.Next.Time()
+	due, since := stored.Next.Time(), cmp.Or(stored.Since.Time(), now)
 	if stored.Spec != s.spec {
-		due = s.after(cmp.Or(stored.Checked.Time(), now))
+		// An interval keeps its beat, or two deploys that differ in it would restart it for ever.
+		if due = cmp.Or(stored.Checked.Time(), now); s.cron == nil {
+			due = s.latest(since, due)
+		}
+		due = s.after(due)
 	}
 	if s.Missed != CatchUp && !due.After(now) {
 		due = s.latest(due, now)
@@ -140,7 +144,7 @@ func (s *schedule) firing(stored store.DueSchedule, now time.Time) store.Firing 
 		}
 	}
 	return store.Firing{
-		Name: s.Name, Spec: s.spec, Kind: s.job.Kind, Was: stored.Next, Next: store.Time(due.UnixMilli()),
+		Name: s.Name, Spec: s.spec, Kind: s.job.Kind, Since: store.Time(since.UnixMilli()), Was: stored.Next, Next: store.Time(due.UnixMilli()),
 		Exclusive: s.NoOverlap, Batches: chunk.Batches,
 	}
 }

@@ -11,7 +11,7 @@ import (
 func (t *task) entry() store.Entry {
 	o := &t.outcome
 	e := store.Entry{
-		Ending: o.ending, At: t.line.redisTime(cmp.Or(t.started, t.at)), DurationMS: o.took.Milliseconds(),
+		Ending: o.ending, At: t.redisAt + store.Time(cmp.Or(t.started, t.at).Sub(t.at).Milliseconds()), DurationMS: o.took.Milliseconds(),
 		Invocation: t.line.inv.id, Error: o.err, Stack: o.stack, Result: o.result,
 	}
 	if o.spends {

@@ -35,10 +35,11 @@ type task struct {
 
 // claim is what the tasks of one exchange have in common.
 type claim struct {
-	line  *line
-	at    time.Time
-	fresh bool // the invocation had just begun, so they start whether or not they fit
-	alone bool // its one task is a suspect
+	line    *line
+	at      time.Time
+	redisAt store.Time
+	fresh   bool // the invocation had just begun, so they start whether or not they fit
+	alone   bool // its one task is a suspect
 }
 
 // panicked is the error of a handler that panicked.
@@ -51,21 +52,21 @@ func (t *task) deadline() time.Time {
 	return earlier(t.started.Add(t.handler.policy.Timeout), t.line.inv.time.handlersEnd)
 }
 
-// run calls the handler inside the middleware. A panic becomes its error.
-func (t *task) run(ctx context.Context) (result string, err error) {
+// run calls the handler inside the middleware. A panic is its error, even one in the methods of the error it returns.
+func (t *task) run(ctx context.Context) (o outcome) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = &panicked{fmt.Sprint(value), string(debug.Stack())}
+			o = t.judge("", &panicked{fmt.Sprint(value), string(debug.Stack())}, time.Now())
 		}
 	}()
 	crash.At(ctx, crash.AfterClaim)
-	result, err = t.call(ctx, t.line.inv.middleware)
+	result, err := t.call(ctx, t.line.inv.middleware)
 	if t.step.Load() != nil {
 		crash.At(ctx, crash.BetweenPages)
 	} else {
 		crash.At(ctx, crash.BeforeSettle)
 	}
-	return result, err
+	return t.judge(result, err, time.Now())
 }
 
 func (t *task) call(ctx context.Context, middleware []Middleware) (string, error) {

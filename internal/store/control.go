@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,7 @@ type outcome struct {
 	Result  string `msgpack:"result"`
 	State   string `msgpack:"state"`
 	Count   int    `msgpack:"count"`
+	Total   int    `msgpack:"total"` // the jobs that were in the state
 	More    bool   `msgpack:"more"`
 	Pending bool   `msgpack:"pending"` // a parent's children are still being worked through
 }
@@ -83,15 +85,17 @@ func (q *Queue) bulk(ctx context.Context, action Action, state, kind string) (co
 		Kind   string `msgpack:"kind"`
 		Before Time   `msgpack:"before,omitempty"`
 	}{Action: action, State: state, Kind: kind}
-	for {
+	for atFirst := 0; ; {
 		reply, _, err := transition[outcome](ctx, q, bulkScript, &request)
 		count += reply.Count
 		if err == nil {
 			err = q.sweep(ctx, reply.Pending)
 		}
-		if err != nil || !reply.More {
+		// Jobs that keep coming back, as a snoozing one does, do not keep it going.
+		if err != nil || !reply.More || action == Promote && count >= cmp.Or(atFirst, reply.Total) {
 			return count, err
 		}
+		atFirst = cmp.Or(atFirst, reply.Total)
 		if request.Before == 0 && action != Delete {
 			request.Before = reply.Now
 		}

@@ -27,6 +27,7 @@ type Exchange struct {
 	LingerMS  int64             `msgpack:"linger,omitempty"`
 	Stopped   string            `msgpack:"stopped"`
 	Schedules map[string]string `msgpack:"schedules,omitempty"`
+	Announces bool              `msgpack:"announces,omitempty"`
 	Keep      Keep              `msgpack:"keep"`
 }
 
@@ -164,6 +165,7 @@ type DueSchedule struct {
 	Spec    string `msgpack:"spec"`
 	Next    Time   `msgpack:"next"`
 	Checked Time   `msgpack:"checked"` // nothing was due up to this time
+	Since   Time   `msgpack:"since"`   // when it was first seen
 }
 
 // Firing moves one schedule on; see lua/fire.lua.
@@ -171,6 +173,7 @@ type Firing struct {
 	Name      string  `msgpack:"name"`
 	Spec      string  `msgpack:"spec"`
 	Kind      string  `msgpack:"kind"`
+	Since     Time    `msgpack:"since"`
 	Was       Time    `msgpack:"was,omitempty"`
 	Next      Time    `msgpack:"next"`
 	Exclusive bool    `msgpack:"exclusive,omitempty"`

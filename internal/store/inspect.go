@@ -103,15 +103,16 @@ func (q *Queue) List(ctx context.Context, l Listing) (records []job.Record, next
 
 // Stats is the reply of lua/stats.lua.
 type Stats struct {
-	Now     Time   `msgpack:"now"`
-	Counts  Counts `msgpack:"counts"`
-	Totals  Tally  `msgpack:"totals"`
-	Paused  bool   `msgpack:"paused"`
-	Seen    Time   `msgpack:"seen"`
-	Fleet   int    `msgpack:"fleet"`
-	Oldest  Time   `msgpack:"oldest"`
-	NextDue Time   `msgpack:"nextDue"`
-	Kinds   []struct {
+	Now           Time     `msgpack:"now"`
+	Counts        Counts   `msgpack:"counts"`
+	Totals        Tally    `msgpack:"totals"`
+	Paused        bool     `msgpack:"paused"`
+	PausedTenants []string `msgpack:"pausedTenants"`
+	Seen          Time     `msgpack:"seen"`
+	Fleet         int      `msgpack:"fleet"`
+	Oldest        Time     `msgpack:"oldest"`
+	NextDue       Time     `msgpack:"nextDue"`
+	Kinds         []struct {
 		Name      string `msgpack:"name"`
 		Counts    Counts `msgpack:"counts"`
 		Paused    bool   `msgpack:"paused"`

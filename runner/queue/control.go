@@ -83,6 +83,12 @@ func (q *Queue) RetryAll(ctx context.Context, f Filter) (int, error) {
 	return n, q.thenWake(ctx, err)
 }
 
+// RunAllNow makes the delayed jobs that match due, and returns how many.
+func (q *Queue) RunAllNow(ctx context.Context, f Filter) (int, error) {
+	n, err := q.bulk(ctx, store.Promote, f, job.Delayed)
+	return n, q.thenWake(ctx, err)
+}
+
 // CancelAll cancels the waiting, delayed or waiting_children jobs that match, and returns how many.
 func (q *Queue) CancelAll(ctx context.Context, f Filter) (int, error) {
 	return q.bulk(ctx, store.Cancel, f, job.Waiting, job.Delayed, job.WaitingChildren)

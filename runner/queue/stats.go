@@ -15,6 +15,8 @@ type Stats struct {
 	Now    time.Time `json:"now"`
 	Counts Counts    `json:"counts"`
 	Paused bool      `json:"paused"`
+	// PausedTenants lists the tenants that are paused on their own.
+	PausedTenants []string `json:"paused_tenants,omitempty"`
 	// OldestWaiting is when the job that has waited longest became ready, among the jobs that are
 	// next in line for their kind and priority.
 	OldestWaiting time.Time `json:"oldest_waiting,omitzero"`
@@ -104,7 +106,7 @@ func (q *Queue) Stats(ctx context.Context) (Stats, error) {
 		return Stats{}, err
 	}
 	stats := Stats{
-		Queue: q.Name(), Now: s.Now.Time(), Counts: Counts(s.Counts), Paused: s.Paused, Totals: Tally(s.Totals),
+		Queue: q.Name(), Now: s.Now.Time(), Counts: Counts(s.Counts), Paused: s.Paused, PausedTenants: s.PausedTenants, Totals: Tally(s.Totals),
 		OldestWaiting: s.Oldest.Time(), NextDue: s.NextDue.Time(), LastInvocation: s.Seen.Time(), Invocations: s.Fleet,
 		Kinds: []KindStats{}, Limits: []StoredLimit{}, Schedules: []ScheduleStats{},
 	}

@@ -7,7 +7,7 @@
 
 return script.transition(function()
   local count, tombstones, reached = 0, {}, false
-  local before = request.before or now
+  local before, total = request.before or now, root[request.state]
   local function share(group)
     reached = ENDED[group.state] and group.at > before
     return reached and 0 or group.count
@@ -22,5 +22,5 @@ return script.transition(function()
 
   local left = groups.drain(groups.byTime(request.state, request.kind), act, { share = share })
   upkeep.bury(tombstones)
-  return { count = count, more = left ~= nil and not reached, pending = families.sweeping }
+  return { count = count, total = total, more = left ~= nil and not reached, pending = families.sweeping }
 end)

@@ -16,6 +16,8 @@ return script.transition(function()
   end
   if request.setting == 'limit' then
     rows.get('limits')[scope] = value
+  elseif string.sub(scope, 1, 7) == 'tenant:' then
+    rows.get('paused')[string.sub(scope, 8)] = value
   end
   return {}
 end)

@@ -9,6 +9,7 @@
 --   stay        keep the lock even with nothing held; linger, keep it for work that is due this soon
 --   stopped     why the invocation ends, if the lock does; about, its id, budget and time used
 --   schedules   the expression of each schedule to look at; keep, the retention rules
+--   announces   the runner has a hook for cancelled jobs
 
 -- How many lanes and priorities are looked at for the age of the oldest job that is left behind.
 local PROBES = 20
@@ -38,7 +39,7 @@ local function dueSchedules()
     if stored.spec == spec and stored.next > now then
       stored.checked, first = now, earliest(first, stored.next)
     else
-      append(due, { name = name, spec = stored.spec, next = stored.next, checked = stored.checked })
+      append(due, { name = name, spec = stored.spec, next = stored.next, checked = stored.checked, since = stored.since })
     end
   end
   return due, first
@@ -108,13 +109,13 @@ return script.transition(function()
   reply.full = not request.open and request.fleet and fleet.size() >= request.fleet
   want.jobs = reply.full and 0 or want.jobs
   claim(lock, held, reply)
-  upkeep.tidy(request.keep)
+  upkeep.tidy(request.keep, request.announces)
   limits.reopen()
 
   local opens, scheduled
   reply.backlog, opens = lanes.outlook(want)
   reply.schedules, scheduled = dueSchedules()
-  reply.more, reply.pending, reply.unannounced = reply.backlog ~= nil, upkeep.pending(), root.unannounced
+  reply.more, reply.pending, reply.unannounced = reply.backlog ~= nil, upkeep.pending(), request.announces and root.unannounced
   reply.nextDue = earliest(earliest(root.first[DELAYED], root.first[timers.WORK]), opens)
   reply.nextSchedule, reply.nextExpiry = scheduled, firstExpiry()
 

@@ -1,6 +1,6 @@
 -- Enqueues what schedules have come due, and moves each schedule on. Of invocations that race, one wins.
 --
---   firings   each with name, spec and kind; `was`, the due time that Go saw; `next`, the one to store;
+--   firings   each with name, spec and kind; `since`, when it was first seen; `was`, the due time that Go saw; `next`, the one to store;
 --             `batches`, the jobs; `exclusive`, to drop them while the previous job has not ended
 --   declared  the names of all this runner's schedules
 
@@ -17,7 +17,7 @@ end
 return script.transition(function()
   local schedules, fired = rows.get('schedules'), 0
   for _, firing in ipairs(request.firings) do
-    local schedule = schedules[firing.name] or {}
+    local schedule = schedules[firing.name] or { since = firing.since }
     if schedule.next == firing.was then
       if firing.batches and not (firing.exclusive and overlaps(schedule)) then
         jobs.prepareAll(firing.batches)

@@ -37,12 +37,18 @@ local function named(row)
   return listed
 end
 
-for _, name in ipairs({ 'kinds', 'handlers', 'limits', 'schedules' }) do
+for _, name in ipairs({ 'kinds', 'handlers', 'limits', 'paused', 'schedules' }) do
   rows.want(name)
 end
 
 return script.query(function()
+  local pausedTenants = {}
+  for tenant in pairs(rows.get('paused')) do
+    append(pausedTenants, tenant)
+  end
+  table.sort(pausedTenants)
   return {
+    pausedTenants = pausedTenants,
     counts = counts(root), totals = root.totals, paused = root.paused, seen = root.seen, fleet = fleet.size(),
     oldest = lanes.oldest(PROBES), nextDue = root[DELAYED] and root.first[DELAYED], kinds = kinds(),
     limits = named(rows.get('limits')), schedules = named(rows.get('schedules')),

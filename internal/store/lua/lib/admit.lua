@@ -38,16 +38,28 @@ local function throttled(batch)
   timers.expire(name, now + batch.window)
 end
 
-local function debounce(batch)
-  local key = rows.get(batch.group.keyRow)
-  local older, seq = nil, nil
-  if key.newest then
-    older, seq = jobs.find(key.newest)
+-- pendingWithKey returns the newest job that has the batch's debounce key, and its sequence number.
+local function pendingWithKey(batch)
+  local newest = rows.get(batch.group.keyRow).newest
+  if newest then
+    local group, seq = jobs.find(newest)
+    return group and group.key == batch.debounce and group, seq
   end
-  if older and older.key == batch.debounce and not older.family and (older.state == WAITING or older.state == DELAYED) then
+end
+
+-- superseded returns the job that has replaced a debounced one while Redis had lost it.
+-- Among its own jobs, the outbox knows the order.
+local function superseded(batch)
+  local newer = batch.again and batch.debounce and pendingWithKey(batch)
+  return newer and not newer.outbox and groups.ids(newer)[1]
+end
+
+local function debounce(batch)
+  local older, seq = pendingWithKey(batch)
+  if older and not older.family and (older.state == WAITING or older.state == DELAYED) then
     actions.cancel(groups.take(older, seq, 1), 'replaced by job ' .. batch.ids[1])
   end
-  key.newest = batch.ids[1]
+  rows.get(batch.group.keyRow).newest = batch.ids[1]
 end
 
 function jobs.prepareAll(batches)
@@ -69,7 +81,7 @@ function jobs.admit(batches)
       ids, bodies = {}, {}
       for i, id in ipairs(batch.ids) do
         local taken = known[id] and (known[id] ~= 'deleted' or batch.again)
-        local holder = taken and id or batch.throttle and throttled(batch)
+        local holder = taken and id or batch.throttle and throttled(batch) or superseded(batch)
         if holder then
           append(duplicates, { position = position + i - 1, id = holder, live = known[id] == 'live' })
         else

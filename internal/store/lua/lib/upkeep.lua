@@ -81,11 +81,13 @@ function upkeep.bury(tombstones)
   records.deleteStates(dead)
 end
 
--- tidy applies retention and drops what has expired.
-function upkeep.tidy(keep)
+-- tidy applies retention and drops what has expired. Cancelled jobs stay until a runner that announces them has.
+function upkeep.tidy(keep, announces)
   trim(COMPLETED, keep.completed)
   trim(FAILED, keep.failed)
-  trim(CANCELLED, keep.failed)
+  if not (announces and root.unannounced) then
+    trim(CANCELLED, keep.failed)
+  end
   local expired = {}
   for _, view in ipairs({ TAKEN, DELETED }) do
     drain(view, nil, notAfter(now - TOMBSTONE_LIFE), function(group) append(expired, group) end)
