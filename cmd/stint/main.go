@@ -1,25 +1,89 @@
-// Command stint is the operator's tool.
+// Command stint lets an operator see and fix queues and effects. docs/cli.md is its manual.
 package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/redis/go-redis/v9/logging"
+	"golang.org/x/term"
 
 	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/runner/job"
+	"github.com/stintjobs/stint/runner/queue"
+	"github.com/stintjobs/stint/runner/settings"
 )
 
 func main() {
-	if len(os.Args) != 2 || os.Args[1] != "migrate" {
-		fmt.Fprintln(os.Stderr, "usage: stint migrate")
-		os.Exit(2)
+	logging.Disable() // go-redis logs what it also returns
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+	c := &cli{
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr,
+		typed: term.IsTerminal(int(os.Stdin.Fd())), watched: term.IsTerminal(int(os.Stderr.Fd())),
 	}
-	ledger, err := idempotency.Open(context.Background(), os.Getenv("STINT_DATABASE_URL"))
-	if err == nil {
-		err = ledger.Migrate(context.Background())
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "stint:", err)
-		os.Exit(1)
-	}
+	c.settings, c.badSettings = settings.Load()
+	os.Exit(c.run(ctx, os.Args[1:]))
 }
+
+// The exit codes.
+const (
+	exitOK = iota
+	exitFailed
+	exitBadInput
+	exitNotFound
+	exitWrongState
+	exitUnavailable
+	exitInterrupted = 130
+)
+
+// run does one command line, and returns the exit code.
+func (c *cli) run(ctx context.Context, args []string) int {
+	defer c.close()
+	root := c.root()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		c.note("%s", strings.TrimSpace(line))
+	}
+	switch {
+	case ctx.Err() != nil:
+		return exitInterrupted
+	case !c.started:
+		c.note("see %s --help", cmd.CommandPath())
+		return exitBadInput
+	}
+	return exitCode(err)
+}
+
+func exitCode(err error) int {
+	_, badInput := errors.AsType[inputError](err)
+	_, badField := errors.AsType[*job.FieldError](err)
+	_, tooEarly := errors.AsType[*idempotency.TooEarlyError](err)
+	switch {
+	case badInput, badField, errors.Is(err, queue.ErrBadFilter), errors.Is(err, idempotency.ErrBadQuery):
+		return exitBadInput
+	case errors.Is(err, queue.ErrNotFound), errors.Is(err, idempotency.ErrNotFound):
+		return exitNotFound
+	case errors.Is(err, queue.ErrUnavailable), errors.Is(err, queue.ErrFull), errors.Is(err, idempotency.ErrUnavailable), unreachable(err):
+		return exitUnavailable
+	case tooEarly, errors.Is(err, queue.ErrWrongState), errors.Is(err, idempotency.ErrSettled), errors.Is(err, idempotency.ErrBusy):
+		return exitWrongState
+	}
+	return exitFailed
+}
+
+// inputError is a fault in the command line, a setting or a file. Nothing was changed.
+type inputError struct{ error }
+
+func (e inputError) Unwrap() error { return e.error }
+
+func badInput(format string, args ...any) error { return inputError{fmt.Errorf(format, args...)} }

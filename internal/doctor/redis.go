@@ -126,5 +126,8 @@ func paused(s queue.Stats) Finding {
 			return finding(check, Warn, fmt.Sprintf("the kind %q is paused", k.Kind), "Run: stint resume --kind KIND")
 		}
 	}
-	return finding(check, OK, "neither the queue nor a kind is paused", "")
+	if len(s.PausedTenants) > 0 {
+		return finding(check, Warn, fmt.Sprintf("the tenant %q is paused", s.PausedTenants[0]), "Run: stint resume --tenant TENANT")
+	}
+	return finding(check, OK, "nothing is paused", "")
 }

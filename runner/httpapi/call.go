@@ -102,8 +102,12 @@ func (c *call) paging() (queue.Paging, error) {
 	return paging, nil
 }
 
-func (c *call) filter() queue.Filter {
-	return queue.Filter{State: job.State(c.query.Get("state")), Kind: c.query.Get("kind")}
+func (c *call) filter(states []job.State) (queue.Filter, error) {
+	f := queue.Filter{State: job.State(c.query.Get("state")), Kind: c.query.Get("kind")}
+	if !slices.Contains(states, f.State) {
+		return f, invalid("state", "must be one of %v", states)
+	}
+	return f, nil
 }
 
 // decode reads the body into a flat struct.

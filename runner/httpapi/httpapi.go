@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/internal/dashboard"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/queue"
 )
@@ -57,7 +58,11 @@ func New(config Config) (http.Handler, error) {
 	if config.Shutdown == nil {
 		config.Shutdown = context.Background()
 	}
-	a := &api{Config: config, dashboard: http.NotFoundHandler()}
+	pages, err := dashboard.New(dashboard.Config{Queues: config.Runner.Queues(), Ledger: config.Ledger, Token: config.Token})
+	if err != nil {
+		return nil, err
+	}
+	a := &api{Config: config, dashboard: pages}
 	a.routes = a.newMux()
 	return a, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 )
 
@@ -34,7 +35,11 @@ func listJobs(c *call) error {
 	if err != nil {
 		return err
 	}
-	page, err := c.queue.List(c.Context(), c.filter(), paging)
+	filter, err := c.filter(job.States())
+	if err != nil {
+		return err
+	}
+	page, err := c.queue.List(c.Context(), filter, paging)
 	return reply(c, page, err)
 }
 
@@ -55,10 +60,14 @@ func onJob(action func(*queue.Queue, context.Context, string) error) func(*call)
 	return func(c *call) error { return c.done(action(c.queue, c.Context(), c.name("id"))) }
 }
 
-func onAll(action func(*queue.Queue, context.Context, queue.Filter) (int, error)) func(*call) error {
-	return func(c *call) error {
-		return bulk(c, func(ctx context.Context) (int, error) { return action(c.queue, ctx, c.filter()) })
-	}
+func onAll(action func(*queue.Queue, context.Context, queue.Filter) (int, error), states ...job.State) route {
+	return takes(func(c *call) error {
+		filter, err := c.filter(states)
+		if err != nil {
+			return err
+		}
+		return bulk(c, func(ctx context.Context) (int, error) { return action(c.queue, ctx, filter) })
+	}, "state", "kind")
 }
 
 // bulk answers with what it got done, if the request's deadline comes before the end of the work.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 )
 
@@ -50,12 +51,13 @@ func (a *api) paths() map[string]methods {
 			"PUT":    reads(setLimit, "kind", "tenant", "each_tenant"),
 			"DELETE": takes(onScope(clearLimit), "kind", "tenant", "each_tenant"),
 		},
-		queuePath + "/retry":  {"POST": takes(onAll((*queue.Queue).RetryAll), "state", "kind")},
-		queuePath + "/cancel": {"POST": takes(onAll((*queue.Queue).CancelAll), "state", "kind")},
+		queuePath + "/retry":   {"POST": onAll((*queue.Queue).RetryAll, job.Failed, job.Cancelled)},
+		queuePath + "/cancel":  {"POST": onAll((*queue.Queue).CancelAll, job.Waiting, job.Delayed, job.WaitingChildren)},
+		queuePath + "/run-now": {"POST": onAll((*queue.Queue).RunAllNow, job.Delayed)},
 		queuePath + "/jobs": {
 			"POST":   reads(a.enqueue),
 			"GET":    takes(listJobs, "state", "kind", "cursor", "limit"),
-			"DELETE": takes(onAll((*queue.Queue).DeleteAll), "state", "kind"),
+			"DELETE": onAll((*queue.Queue).DeleteAll, job.Waiting, job.Delayed, job.WaitingChildren, job.Completed, job.Failed, job.Cancelled),
 		},
 
 		jobPath:               {"GET": takes(a.getJob, "id", "wait"), "DELETE": takes(onJob((*queue.Queue).Delete), "id")},
