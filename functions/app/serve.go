@@ -47,8 +47,7 @@ func CheckHTTP(s settings.Settings) (err error) {
 const (
 	// Cloud Run kills a process 10 s after SIGTERM. A stopped invocation needs 8 s at most.
 	shutdownTimeout = 9500 * time.Millisecond
-	// An answer may take this much longer than an invocation, or than the longest ?wait=.
-	writeTimeout = 2 * time.Minute
+	longestWait     = 5 * time.Minute // that the API's ?wait= allows
 )
 
 // ServeAPI serves api through Lambda, or elsewhere on a port. When ctx ends, it takes no new
@@ -74,7 +73,7 @@ func (a *App) ServeAPI(ctx context.Context, api http.Handler) error {
 		Handler:           api,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
-		WriteTimeout:      a.Settings.Budget + writeTimeout,
+		WriteTimeout:      max(a.Settings.Budget, longestWait) + time.Minute,
 		IdleTimeout:       11 * time.Minute, // longer than a load balancer's, so that it closes first
 	}
 	failed := make(chan error, 1)

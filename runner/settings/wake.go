@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-var functionName = regexp.MustCompile(`^(arn:[\w-]+:lambda:[\w-]+:)?(\d{12}:function:)?[\w.-]+(:[\w$.-]+)?$`)
+var functionName = regexp.MustCompile(`^(arn:[\w-]+:lambda:[\w-]+:)?(\d{12}:function:)?[\w-]+(:[\w$.-]+)?$`)
 
 // WakeFunction returns the wake target if it is a Lambda function's name or ARN.
 func (s Settings) WakeFunction() (name string, ok bool) {

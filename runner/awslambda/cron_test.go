@@ -1,0 +1,133 @@
+package awslambda_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambda/messages"
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/internal/local/proxy"
+	"github.com/stintjobs/stint/runner"
+	"github.com/stintjobs/stint/runner/awslambda"
+	"github.com/stintjobs/stint/runner/job"
+	"github.com/stintjobs/stint/runner/queue"
+)
+
+func TestAnyEventRunsOneInvocation(t *testing.T) {
+	t.Parallel()
+	cron, q := newCron(t, nil)
+	for _, event := range []string{
+		``, `null`, `"tick"`, `[1]`, `{}`, `not JSON`, `{"enqueue": [], "migrate": false, "queue": 7}`, `{"Migrate": true}`,
+		`{"version": "0", "detail-type": "Scheduled Event", "source": "aws.events", "detail": {}}`,
+	} {
+		must(q.Enqueue(t.Context(), ship.New(order{})))
+		if a := invoke(t, cron, "request-7", event); a.Completed != 1 || a.Invocation != "request-7" || a.Stopped != runner.StopIdle {
+			t.Errorf("%s: got %+v", event, a)
+		}
+	}
+}
+
+func TestAnEventDeliveredTwiceEnqueuesOnce(t *testing.T) {
+	t.Parallel()
+	cron, _ := newCron(t, nil)
+	const event = `{"enqueue": [{"kind": "ship"}, {"kind": "ship"}, {"kind": "ship", "id": "mine"}]}`
+	for _, step := range []struct {
+		request   string
+		completed int
+		receipts  []queue.Receipt
+	}{
+		{"a", 3, []queue.Receipt{{ID: "a-0"}, {ID: "a-1"}, {ID: "mine"}}},
+		{"a", 0, []queue.Receipt{{ID: "a-0", Duplicate: true}, {ID: "a-1", Duplicate: true}, {ID: "mine", Duplicate: true}}},
+		{"b", 2, []queue.Receipt{{ID: "b-0"}, {ID: "b-1"}, {ID: "mine", Duplicate: true}}},
+	} {
+		a := invoke(t, cron, step.request, event)
+		if diff := cmp.Diff(step.receipts, a.Enqueued); diff != "" || a.Completed != step.completed {
+			t.Errorf("request %s completed %d, want %d\n%s", step.request, a.Completed, step.completed, diff)
+		}
+	}
+}
+
+func TestABadEventIsRefusedWhole(t *testing.T) {
+	t.Parallel()
+	cron, _ := newCron(t, nil)
+	for event, want := range map[string]string{
+		`{"enqueue": {"kind": "ship"}}`:                                     `"enqueue" must be an array`,
+		`{"enqueue": [{"kind": "ship"}, {"kind": "shop"}]}`:                 `enqueue[1]: kind`,
+		`{"enqueue": [{"kind": "ship"}, null]}`:                             `enqueue[1]: kind`,
+		`{"enqueue": [{"kind": "ship"}, {"kind": "ship", "delay": 30}]}`:    `write "30s"`,
+		`{"enqueue": [{"kind": "ship"}, {"kind": "ship", "args": [true]}]}`: `enqueue[1]: args`,
+		`{"enqueue": [{"kind": "ship"}], "queue": "other"}`:                 `unknown queue "other"`,
+		`{"migrate": "true"}`:                                               `"migrate" must be true or false`,
+		`{"migrate": true}`:                                                 `STINT_DATABASE_URL`,
+	} {
+		if _, err := cron.Invoke(asLambda(t, "a"), []byte(event)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", event, err, want)
+		}
+	}
+	if a := invoke(t, cron, "b", `{}`); a.Counts != (runner.Counts{}) {
+		t.Errorf("a refused event left jobs behind: %+v", a)
+	}
+}
+
+func TestMigrateAndDoctorRunNoJobs(t *testing.T) {
+	t.Parallel()
+	cron, q := newCron(t, nil)
+	cron.Ledger, cron.Schema = openLedger(t, local.DatabaseURL(t)), `CREATE TABLE IF NOT EXISTS a (); CREATE TABLE IF NOT EXISTS b ()`
+	must(q.Enqueue(t.Context(), ship.New(order{})))
+
+	if a := invoke(t, cron, "a", `{"doctor": true}`); len(a.Findings) == 0 || a.Migrated || a.Stopped != "" {
+		t.Errorf("got %+v", a)
+	}
+	if a := invoke(t, cron, "b", `{"migrate": true}`); !a.Migrated || a.Stopped != "" {
+		t.Errorf("got %+v", a)
+	}
+	must(cron.Ledger.Pool().Exec(t.Context(), `SELECT FROM a, b, stint_effects`))
+	if a := invoke(t, cron, "c", `{"migrate": true, "enqueue": [{"kind": "ship"}]}`); !a.Migrated || a.Completed != 2 {
+		t.Errorf("got %+v", a)
+	}
+}
+
+func TestAnOutageFailsTheInvocationAndKeepsTheSandbox(t *testing.T) {
+	t.Parallel()
+	redis := proxy.For(t, local.RedisURL(t))
+	redis.Refuse()
+	q := must(queue.Open(redis.URL, queue.Config{Name: local.QueueName(t)}))
+	defer q.Close()
+	_, err := awslambda.Cron{Runner: must(runner.New(q, runner.Config{Budget: 2 * time.Second}))}.Invoke(asLambda(t, "a"), nil)
+	if !errors.Is(err, queue.ErrUnavailable) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// stuckRunner has one job, whose handler ignores its context until the test ends.
+func stuckRunner(t *testing.T) *runner.Runner {
+	t.Helper()
+	const stuck = job.Kind[struct{}]("stuck")
+	var released sync.WaitGroup
+	released.Add(1)
+	t.Cleanup(released.Done)
+	_, q := newCron(t, nil)
+	must(q.Enqueue(t.Context(), stuck.New(struct{}{})))
+	return must(runner.New(q, runner.Config{Budget: 2 * time.Second}, awslambda.ResetOnAbandon(),
+		runner.Handle(stuck, func(context.Context, struct{}) error { released.Wait(); return nil })))
+}
+
+func wantReset(t *testing.T, err error) {
+	t.Helper()
+	//nolint:errorlint // aws-lambda-go does not unwrap it either
+	if reset, ok := err.(messages.InvokeResponse_Error); !ok || !reset.ShouldExit {
+		t.Errorf("got %#v, which does not reset the sandbox", err)
+	}
+}
+
+func TestAnAbandonedHandlerResetsTheSandbox(t *testing.T) {
+	t.Parallel()
+	_, err := awslambda.Cron{Runner: stuckRunner(t)}.Invoke(asLambda(t, "a"), nil)
+	wantReset(t, err)
+}

@@ -1,0 +1,147 @@
+package awslambda_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/runner"
+	"github.com/stintjobs/stint/runner/awslambda"
+	"github.com/stintjobs/stint/runner/job"
+)
+
+// readMetrics takes what has been logged, and returns the metrics that CloudWatch would find, by queue.
+func readMetrics(t *testing.T, log *bytes.Buffer) map[string]map[string]float64 {
+	t.Helper()
+	defer log.Reset()
+	queues := map[string]map[string]float64{}
+	for line := range bytes.Lines(log.Bytes()) {
+		var values map[string]any
+		var record struct {
+			Queue string
+			AWS   struct {
+				Timestamp         int64
+				CloudWatchMetrics [1]struct {
+					Namespace  string
+					Dimensions [][]string
+					Metrics    []struct{ Name, Unit string }
+				}
+			} `json:"_aws"`
+		}
+		if err := errors.Join(json.Unmarshal(line, &record), json.Unmarshal(line, &values)); err != nil {
+			t.Fatal(err)
+		}
+		directive := record.AWS.CloudWatchMetrics[0]
+		if directive.Namespace != "app" || !cmp.Equal(directive.Dimensions, [][]string{{"Queue"}}) ||
+			time.Since(time.UnixMilli(record.AWS.Timestamp)).Abs() > time.Hour || queues[record.Queue] != nil {
+			t.Errorf("a bad or repeated record: %s", line)
+		}
+		queues[record.Queue] = map[string]float64{}
+		for _, m := range directive.Metrics {
+			queues[record.Queue][m.Name] = values[m.Name].(float64)
+		}
+	}
+	return queues
+}
+
+func TestMetricsCoverEachQueueAndLeavePostgresAsleepWhenIdle(t *testing.T) {
+	t.Parallel()
+	const mail = job.Kind[struct{}]("mail")
+	var log bytes.Buffer
+	ledger := openLedger(t, local.DatabaseURL(t))
+	_, other := newCron(t, nil)
+	cron, q := newCron(t, nil, awslambda.Metrics(&log, "app", ledger), runner.Serve(other),
+		runner.Handle(mail, func(ctx context.Context, _ struct{}) error {
+			_, err := idempotency.AtMostOnce(ctx, ledger, idempotency.Guard{Operation: "mail", Key: "1"},
+				func(_ context.Context, mark func() error) (none idempotency.None, _ error) {
+					return none, errors.Join(mark(), errors.New("no reply"))
+				})
+			return err
+		}))
+
+	invoke(t, cron, "a", `{}`)
+	want := map[string]float64{
+		"Ticks": 1, "Completed": 0, "Retried": 0, "Failed": 0, "Recovered": 0, "Stalled": 0, "CutOff": 0,
+		"Waiting": 0, "FailedKept": 0, "OldestWaiting": 0,
+	}
+	if diff := cmp.Diff(map[string]map[string]float64{q.Name(): want, other.Name(): want}, readMetrics(t, &log)); diff != "" {
+		t.Error(diff)
+	}
+	if n := ledger.Pool().Stat().NewConnsCount(); n != 0 {
+		t.Errorf("an idle invocation opened %d connections to Postgres", n)
+	}
+
+	// A ledger that cannot be counted costs its metric, and nothing more.
+	invoke(t, cron, "b", `{"enqueue": [{"kind": "ship"}]}`)
+	want["Ticks"], want["Completed"] = 0, 1
+	if diff := cmp.Diff(want, readMetrics(t, &log)[q.Name()]); diff != "" {
+		t.Error(diff)
+	}
+
+	cron.Ledger = ledger
+	invoke(t, cron, "c", `{"migrate": true}`)
+	must(q.Enqueue(t.Context(), ship.New(order{}), ship.New(order{Fail: true}), mail.New(struct{}{})))
+	invoke(t, cron, "d", `{"stint_wake": 1}`)
+	want["Failed"], want["FailedKept"], want["EffectsInDoubt"] = 2, 2, 1
+	if diff := cmp.Diff(want, readMetrics(t, &log)[q.Name()]); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestEveryAlarmWatchesAMetricThatIsEmitted(t *testing.T) {
+	t.Parallel()
+	var log bytes.Buffer
+	ledger := openLedger(t, local.DatabaseURL(t))
+	cron, q := newCron(t, nil, awslambda.Metrics(&log, "app", ledger))
+	cron.Ledger = ledger
+	invoke(t, cron, "a", `{"migrate": true, "enqueue": [{"kind": "ship"}]}`)
+	emitted := readMetrics(t, &log)[q.Name()]
+
+	type dimension struct {
+		Name  string `yaml:"Name"`
+		Value string `yaml:"Value"`
+	}
+	var template struct {
+		Globals struct {
+			Function struct {
+				Environment map[string]map[string]string `yaml:"Environment"`
+			} `yaml:"Function"`
+		} `yaml:"Globals"`
+		Resources map[string]struct {
+			Type       string `yaml:"Type"`
+			Properties struct {
+				Namespace  string      `yaml:"Namespace"`
+				MetricName string      `yaml:"MetricName"`
+				Dimensions []dimension `yaml:"Dimensions"`
+			} `yaml:"Properties"`
+		} `yaml:"Resources"`
+	}
+	if err := yaml.Unmarshal(must(os.ReadFile("../../template.yaml")), &template); err != nil {
+		t.Fatal(err)
+	}
+	env, watched := template.Globals.Function.Environment["Variables"], 0
+	for name, resource := range template.Resources {
+		alarm := resource.Properties
+		if resource.Type != "AWS::CloudWatch::Alarm" || strings.HasPrefix(alarm.Namespace, "AWS/") {
+			continue
+		}
+		watched++
+		if _, ok := emitted[alarm.MetricName]; !ok || alarm.Namespace != env["STINT_METRICS_NAMESPACE"] ||
+			!cmp.Equal(alarm.Dimensions, []dimension{{"Queue", env["STINT_QUEUE"]}}) {
+			t.Errorf("%s watches %+v, which is not emitted", name, alarm)
+		}
+	}
+	if watched != 6 {
+		t.Errorf("found %d alarms on stint's own metrics, want 6", watched)
+	}
+}
