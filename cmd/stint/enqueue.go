@@ -85,7 +85,7 @@ func jobOf(args []string, fields map[string]json.RawMessage) (job.Spec, error) {
 	_, missing := os.Stat(args[0])
 	switch {
 	case isObject(args[0]) && len(args) == 1:
-		return parseLine([]byte(args[0]))
+		return parseLine([]byte(strings.TrimSpace(args[0])))
 	case strings.ContainsAny(args[0], "{["):
 		return job.Spec{}, fmt.Errorf("%.40q is not a kind or one job; put several jobs in a file, one on each line", args[0])
 	case len(args) == 1 && missing == nil && strings.ContainsAny(args[0], `./\`):
@@ -131,9 +131,13 @@ func (c *cli) enqueueLines(ctx context.Context, q *queue.Queue, name string) err
 	}
 	checked, err := interruptible(ctx, func() (*spool, error) { return spoolJobs(input) })
 	if err != nil {
-		return fmt.Errorf("%w\nnothing was enqueued", err)
+		return fmt.Errorf("nothing was enqueued: %w", err)
 	}
 	defer checked.close()
+	if checked.jobs == 0 && name != "-" {
+		// A failed export leaves such a file, whereas a filter in a pipe may rightly pass nothing.
+		return badInput("%s holds no job", name)
+	}
 
 	var sent atomic.Int64
 	var duplicates int

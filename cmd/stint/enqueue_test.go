@@ -66,6 +66,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		s.stint(0, "empty --yes").has("Deleted 2 jobs.")
 	}
 	s.pipe("").stint(0, "enqueue").has("Enqueued 0 jobs.")
+	s.stint(exitBadInput, "enqueue --file", os.DevNull).has("holds no job")
 }
 
 func TestABadLineIsNamedBeforeAnythingIsEnqueued(t *testing.T) {

@@ -50,8 +50,10 @@ func parseLine(line []byte) (job.Spec, error) {
 	case !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0:
 		// encoding/json would replace the bad bytes without a word.
 		return job.Spec{}, errors.New("the text is not UTF-8: save it as UTF-8")
-	case !bytes.HasPrefix(bytes.TrimSpace(line), []byte("{")):
-		return job.Spec{}, errors.New(`expected a job such as {"kind": "reminders"}; jq -c '.[]' turns an array into lines`)
+	case bytes.HasPrefix(line, []byte("[")):
+		return job.Spec{}, errors.New("expected one job on each line; jq -c '.[]' turns an array into lines")
+	case !bytes.HasPrefix(line, []byte("{")):
+		return job.Spec{}, fmt.Errorf(`expected a job such as {"kind": "reminders"}, not %.20q`, line)
 	}
 	var j job.Job
 	err := j.UnmarshalJSON(line)

@@ -5,11 +5,16 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/httpapi"
 	"github.com/stintjobs/stint/runner/job"
@@ -212,4 +217,38 @@ func TestMetricsOutliveTheLedger(t *testing.T) {
 	_, guessed := got["stint_effects_in_doubt"]
 	equal(t, []bool{reported, up == 0, guessed, got["stint_jobs waiting"] == 1}, []bool{true, true, false, true})
 	contains(t, as[problem](s.do(500, "GET /v1/effects", "")).Detail, "stint migrate")
+}
+
+// stallAfter lets so many scripts through, and holds the next until its time is up.
+type stallAfter struct{ scripts *atomic.Int32 }
+
+func (stallAfter) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (stallAfter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (h stallAfter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if cmd.Name() == "evalsha" && h.scripts.Add(-1) == -1 {
+			<-ctx.Done()
+		}
+		return next(ctx, cmd)
+	}
+}
+
+func TestABulkActionThatRunsOutOfTimeSaysHowFarItGot(t *testing.T) {
+	t.Parallel()
+	s := start(t, setup{})
+	const total = 20_000
+	_, err := s.q.Enqueue(t.Context(), slices.Repeat([]job.Job{greet.New(greeting{})}, total)...)
+	must(t, err)
+	hook := stallAfter{new(atomic.Int32)}
+	hook.scripts.Store(1)
+	(*store.Queue)(s.q).Client().AddHook(hook)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+	defer cancel()
+	first := as[bulk](s.send(200, s.request("POST ~/cancel?state=waiting", "").WithContext(ctx)))
+	equal(t, first.More, true)
+	equal(t, as[bulk](s.do(200, "POST ~/cancel?state=waiting", "")), bulk{Count: total - first.Count})
 }
