@@ -15,6 +15,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/stintjobs/stint/internal/crash"
 	"github.com/stintjobs/stint/internal/local"
@@ -40,6 +41,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		log.Fatal(err)
 	}
+	logging.Disable() // go-redis would report every outage that a test stages
 	local.Main(m)
 }
 
@@ -168,6 +170,9 @@ func numbered(kind job.Kind[int], n int) []job.Job {
 	}
 	return jobs
 }
+
+// numberedID is the id of a numbered job of the kind work.
+func numberedID(n int) string { return "work-" + strconv.Itoa(n) }
 
 // upTo returns the arguments of n numbered jobs.
 func upTo(n int) []int {
