@@ -50,8 +50,10 @@ function jobs.add(batch, ids, bodies)
   end
   jobs.knowKind(group.kind)
   tally(group, 1)
+  local filed = lanes.join(group)
   records.add(group, bodies)
-  groups.file(group)
+  groups.file(filed or group)
+  root.tail = filed and filed.packed
   return due
 end
 

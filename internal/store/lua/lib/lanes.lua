@@ -23,6 +23,28 @@ function lanes.nextTurn(group)
   return flow.turn
 end
 
+-- Jobs that are enqueued one at a time still form groups of this many, unless they have a tenant.
+local JOINED_JOBS, JOINED_SIZE = 16, 1024
+
+-- join returns the group to file for new jobs that later ones may join: their own, or the newest
+-- group with them added. root.tail is that newest group, for as long as nothing has taken from it.
+function lanes.join(group)
+  if group.state ~= WAITING or group.tenant ~= '' or group.key or group.parent
+      or group.size > JOINED_SIZE or group.count >= JOINED_JOBS then
+    return nil
+  end
+  local tail = root.tail and groups.unpack(root.tail)
+  if not tail or tail.route ~= group.route or tail.named ~= group.named or tail.outbox ~= group.outbox
+      or tail.count + group.count > JOINED_JOBS then
+    return group
+  end
+  groups.take(tail, tail.seq, tail.count)
+  appendAll(groups.ids(tail), groups.ids(group))
+  tail.ids, tail.count, tail.size = cmsgpack.pack(tail.idList), #tail.idList, max(tail.size, group.size)
+  group.at = tail.at
+  return tail
+end
+
 -- served moves the clock past jobs that were claimed, with `behind` more of their group left.
 function lanes.served(group, behind)
   local level = rows.get(group.route.level)

@@ -62,6 +62,7 @@ end
 -- take removes jobs from a filed group and returns them. The caller must move, file or remove them.
 function groups.take(group, from, count)
   setMembers(group, false)
+  root.tail = root.tail ~= group.packed and root.tail or nil
   return groups.split(group, from, from + count, groups.file)
 end
 
