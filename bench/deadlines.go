@@ -53,8 +53,8 @@ func share(ctx context.Context, l *lab) error {
 		return err
 	}
 
-	note := fmt.Sprintf("%d invocations on %d queues, with kinds that take %v ms. The share is the time of completed jobs over that of all %d slots for 10 s.",
-		invocations, queues, lengths, concurrency)
+	note := fmt.Sprintf("%d invocations, up to %d in a row on each queue, with kinds that take %v ms. The share is the time of completed jobs over that of all %d slots for 10 s.",
+		invocations, inARow, lengths, concurrency)
 	add := func(title, unit string, g goal, values ...float64) {
 		s := summarize(contenderNames[stint], values...)
 		s.Settings = describe(work.Settings{})
@@ -71,19 +71,23 @@ func recovery(ctx context.Context, l *lab) error {
 	for i, c := range lanes {
 		group.Go(func() error {
 			return l.try(ctx, c.contender, work.Settings{}, work.Load{Jobs: 1, Handler: work.Hang}, func(t *trial) {
-				t.enqueue()
-				t.send(work.Drain)
-				for t.err == nil && t.tally[0] == 0 {
-					t.sleep(10 * time.Millisecond)
+				drainUntilRun := func(nth byte) {
+					t.send(work.Drain)
+					for t.err == nil && t.tally[0] < nth {
+						t.sleep(5 * time.Millisecond)
+					}
 				}
+				t.enqueue()
+				drainUntilRun(1)
 				t.sleep(500 * time.Millisecond)
 				t.kill()
 				killed := time.Now()
 
 				t.Handler = ""
 				t.start()
-				t.do(work.Drain)
+				drainUntilRun(2)
 				lanes[i].settings, lanes[i].runs = describe(t.Settings), []usage{{seconds: time.Since(killed).Seconds()}}
+				t.receive()
 				t.expectUnfinished(0)
 				t.expectRuns(2)
 			})

@@ -77,6 +77,6 @@ func fanOutWithKills(ctx context.Context, l *lab) error {
 		summarize("Redis MiB at most", info.get("Memory", "used_memory_peak")/(1<<20)),
 		summarize("kills", float64(kills)),
 		summarize("jobs run again", float64(repeated)),
-	), bound{peakMemory.unit, 64}, scriptBound)
+	), fanOutBound, scriptBound)
 	return nil
 }

@@ -135,6 +135,7 @@ type bound struct {
 var (
 	scriptBound   = bound{slowestScript.unit, 50}
 	functionBound = bound{peakMemory.unit, 128}
+	fanOutBound   = bound{peakMemory.unit, 64}
 )
 
 func (l *lab) profile(title string, figures []series, bounds ...bound) {

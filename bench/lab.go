@@ -55,7 +55,7 @@ func openLab(ctx context.Context, runs int, scale float64) (_ *lab, err error) {
 	if l.dir, err = proc.NewDir("bench"); err != nil {
 		return nil, err
 	}
-	l.programs = &programs{dir: l.dir.Path, built: map[program][]string{}}
+	l.programs = newPrograms(ctx, l.dir.Path)
 	floor := strconv.FormatInt(slowLogFloor.Microseconds(), 10)
 	if l.redis, err = local.StartRedis(ctx, "--slowlog-log-slower-than", floor, "--slowlog-max-len", "1000000"); err != nil {
 		return nil, err

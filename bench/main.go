@@ -65,8 +65,8 @@ func main() {
 	names := flag.String("scenario", "all", "scenarios to run, with commas between; or peers, wide or all")
 	runs := flag.Int("runs", 3, "runs of each measurement; those of a million jobs or over a minute run once")
 	scale := flag.Float64("scale", 1, "share of the full work, such as 0.02 to see that everything runs")
-	jsonPath := flag.String("json", "", "also write the results to this `file` as JSON")
-	markdownPath := flag.String("markdown", "", "also write the results to this `file` as Markdown")
+	jsonPath := flag.String("json", "", "also write the results as JSON to this `file`, which is relative to bench/")
+	markdownPath := flag.String("markdown", "", "also write the results as Markdown to this `file`, likewise")
 	flag.Usage = func() {
 		flag.PrintDefaults()
 		log.Print("\nScenarios:")
@@ -87,7 +87,9 @@ func main() {
 	results := &report{Runs: *runs, Scale: *scale}
 	err = measure(ctx, chosen, results)
 	stop()
-	fmt.Print(results.text())
+	if results.Machine != "" {
+		fmt.Print(results.text())
+	}
 	if err := errors.Join(err, results.save(*jsonPath, *markdownPath)); err != nil {
 		log.Fatal(err)
 	}

@@ -30,23 +30,26 @@ const (
 
 // programs builds or installs each program when it is first needed.
 type programs struct {
-	dir   string
-	mu    sync.Mutex
-	built map[program][]string
+	dir string
+	// Each has a lock of its own, so that one's build is never part of another's timed start.
+	argv map[program]func() ([]string, error)
+}
+
+func newPrograms(ctx context.Context, dir string) *programs {
+	p := &programs{dir: dir, argv: map[program]func() ([]string, error){}}
+	for _, name := range []program{stint, river, bullMQ, cronFunction, httpFunction, cli} {
+		p.argv[name] = sync.OnceValues(func() ([]string, error) { return p.build(ctx, name) })
+	}
+	return p
 }
 
 // command prepares a program to run with the given variables and none of the caller's, so that it reaches no real server.
 func (p *programs) command(ctx context.Context, name program, env []string, args ...string) (*exec.Cmd, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.built[name] == nil {
-		argv, err := p.build(ctx, name)
-		if err != nil {
-			return nil, fmt.Errorf("build %s: %w", name, err)
-		}
-		p.built[name] = argv
+	argv, err := p.argv[name]()
+	if err != nil {
+		return nil, fmt.Errorf("build %s: %w", name, err)
 	}
-	cmd := exec.CommandContext(ctx, p.built[name][0], p.built[name][1:]...)
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Args = append(cmd.Args, args...)
 	cmd.Env = append([]string{"AWS_EC2_METADATA_DISABLED=true"}, env...)
 	cmd.Stderr = new(bytes.Buffer)

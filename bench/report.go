@@ -79,6 +79,10 @@ func (r *report) render(draw func(*strings.Builder, table)) string {
 		out.WriteString("\n")
 		draw(&out, t)
 	}
+	if len(r.Profiles) > 0 {
+		fmt.Fprintf(&out, "\nNo script may take over %g ms, and none is shown as under %g. A process that runs jobs may hold %g MiB, or %g in the fan-out.\n",
+			scriptBound.most, slowLogFloor.Seconds()*1e3, functionBound.most, fanOutBound.most)
+	}
 	if len(r.Failures) > 0 {
 		out.WriteString("\nFailed:\n")
 		list(r.Failures)
