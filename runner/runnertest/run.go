@@ -15,7 +15,7 @@ import (
 )
 
 // maxRounds turns a job that never ends into a failure, not a hang.
-const maxRounds = 2000
+const maxRounds = 1000
 
 // Drain runs every job that is ready, and those that they enqueue, and returns how many jobs are then
 // in each state. Delayed jobs, and those in backoff, stay as they are.

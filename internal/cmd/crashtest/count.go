@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -66,12 +69,26 @@ func (w *world) count(ctx context.Context, j *journal) (r result, err error) {
 	if e.failed, err = w.failed(ctx); err != nil {
 		return r, err
 	}
+	w.addSettledDoubts(ctx, e)
 	stats, err := w.queue.Stats(ctx)
 	r = result{faults: j.faults, invocations: j.invocations, pagesHit: j.pagesHit, jobs: stats.Totals}
 	for _, row := range rows {
 		r.tallies = append(r.tallies, e.tally(row, w.items))
 	}
 	return r, err
+}
+
+// addSettledDoubts also counts as in doubt a job that failed as such, and whose frozen holder then
+// thawed and recorded the effect. Any other failure that the ledger does not list stays a failure.
+func (w *world) addSettledDoubts(ctx context.Context, e evidence) {
+	for it, failure := range e.failed {
+		if e.inDoubt[it] || !strings.Contains(failure, idempotency.ErrInDoubt.Error()) {
+			continue
+		}
+		effect, err := w.ledger.Effect(ctx, it.Row, strconv.Itoa(it.ID))
+		e.inDoubt[it] = effect.State == idempotency.StateDone && e.received[it] > 0
+		e.failed[it] += fmt.Sprintf("; received %d times; the ledger has: %s", e.received[it], cmp.Or(string(effect.State), fmt.Sprint(err)))
+	}
 }
 
 func (w *world) received(ctx context.Context) (map[item]int, error) {
