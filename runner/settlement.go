@@ -61,19 +61,31 @@ func (t *task) settlesWith(first *task) bool {
 		(a.ending == "" || !t.Noted && !first.Noted)
 }
 
+// load is what settling a task adds to a script: jobs to write, entries to work through, and bytes to send.
+func (t *task) load(after *task) (jobs, entries, bytes int) {
+	jobs, bytes = 1, len(t.outcome.result)
+	if after == nil || t.Group != after.Group || !t.settlesWith(after) {
+		// About right, since tasks finish nearly in the order in which they are settled.
+		entries, bytes = 1, bytes+t.NoteSize()+len(t.outcome.err)+len(t.outcome.stack)
+	}
+	if step := t.step.Load(); step != nil {
+		bytes += len(step.Cursor)
+		for _, batch := range step.Children {
+			jobs, entries, bytes = jobs+len(batch.IDs)/2, entries+1, bytes+len(batch.IDs)*batch.Size
+		}
+	}
+	return jobs, entries, bytes
+}
+
 // takeFinished returns as many finished tasks as one script should settle.
 func (l *line) takeFinished() []*task {
-	n, jobs, entries, bytes := 0, 0, 0, 0
-	for ; n < len(l.finished) && jobs < batchJobs && entries < batchEntries && bytes < batchBytes; n++ {
+	var n, jobs, entries, bytes int
+	for last := (*task)(nil); n < len(l.finished); n++ {
 		t := l.finished[n]
-		jobs, bytes = jobs+1, bytes+len(t.outcome.result)
-		if n == 0 || t.Group != l.finished[n-1].Group || !t.settlesWith(l.finished[n-1]) {
-			entries++ // about right: tasks finish nearly in the order in which they are settled
-		}
-		if step := t.step.Load(); step != nil {
-			for _, batch := range step.Children {
-				jobs, entries, bytes = jobs+len(batch.IDs)/2, entries+1, bytes+len(batch.IDs)*batch.Size
-			}
+		moreJobs, moreEntries, moreBytes := t.load(last)
+		jobs, entries, bytes, last = jobs+moreJobs, entries+moreEntries, bytes+moreBytes, t
+		if n > 0 && (jobs > batchJobs || entries > batchEntries || bytes > batchBytes) {
+			break
 		}
 		switch t.outcome.closes {
 		case closesLane:

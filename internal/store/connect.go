@@ -46,8 +46,13 @@ func Connect(rawURL string) (redis.UniversalClient, error) {
 		return redis.NewClusterClient(o), nil
 	case u.Query().Has("master_name"):
 		o, err := redis.ParseFailoverURL(u.String())
-		if err != nil {
+		switch {
+		case err != nil && u.Query().Has("password"):
+			return nil, errors.New("the Sentinel URL has an unknown or wrong option; percent-encode any & in its password")
+		case err != nil:
 			return nil, err
+		case o.RouteByLatency || o.RouteRandomly || o.ReplicaOnly:
+			return nil, errors.New("a queue must use the primary: remove route_by_latency, route_randomly and replica_only from the URL")
 		}
 		o.ContextTimeoutEnabled, o.DisableIdentity = true, true
 		tune(&o.Protocol, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)

@@ -3,7 +3,9 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
+	"syscall"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -46,4 +48,8 @@ func isRefusal(err error) bool {
 	}
 	code, _, _ := strings.Cut(err.Error(), " ")
 	return (code == "ERR" || code == "NOPERM" || code == "WRONGTYPE") && !redis.IsMaxClientsError(err)
+}
+
+func isClosed(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }

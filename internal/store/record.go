@@ -129,6 +129,9 @@ func (j *Job) Missing() bool { return j.header == "" }
 // Args returns the job's arguments.
 func (j *Job) Args() string { return j.args }
 
+// NoteSize is the bytes of the job's history.
+func (j *Job) NoteSize() int { return len(j.note) }
+
 // Size is about how much memory the job holds.
 func (j *Job) Size() int { return len(j.args) + len(j.note) }
 

@@ -5,12 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/vmihailenco/msgpack/v5"
@@ -106,18 +104,18 @@ func call[Reply, Request any](ctx context.Context, q *Queue, s script, request R
 	return reply, contents{records, states}, nil
 }
 
-// resend repeats a command after a reset connection, the one lost reply that go-redis does not repeat
-// by itself. It returns when ctx ends, even on a client that would go on waiting.
+// resend repeats a command that met a closed connection. go-redis does not after a reset, and gives up after
+// four, though a server that closed one idle connection has closed them all. resend also returns
+// when ctx ends, even on a client that would go on waiting.
 func resend[T any](ctx context.Context, q *Queue, command func() (T, error)) (T, error) {
-	const tries = 3
-	send := func() (value T, err error) {
-		for range tries {
-			value, err = command()
-			if !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
-				break
+	const leastTries, mostTries = 2, 32
+	send := func() (T, error) {
+		for try := 1; ; try++ {
+			value, err := command()
+			if !isClosed(err) || try == mostTries || try >= leastTries && q.client.PoolStats().IdleConns == 0 {
+				return value, err
 			}
 		}
-		return value, err
 	}
 	if !q.ignoresDeadlines || ctx.Done() == nil {
 		return send()

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -41,7 +42,7 @@ func (j *Job) UnmarshalJSON(data []byte) error {
 		"args":     func(raw json.RawMessage) error { s.Args = raw; return nil },
 		"id":       into(&s.ID, "a string"),
 		"delay":    intoDuration(&s.Delay),
-		"at":       into(&s.At, `a time such as "2030-01-31T09:00:00Z"`),
+		"at":       intoTime(&s.At),
 		"priority": into(&s.Priority, "a whole number"),
 		"tenant":   into(&s.Tenant, "a string"),
 		"attempts": into(&s.Attempts, "a whole number"),
@@ -132,6 +133,13 @@ func into[T any](target *T, want string) reader {
 			return errors.New("must be " + want)
 		}
 		return nil
+	}
+}
+
+// RFC 3339 allows a space in place of the T.
+func intoTime(target *time.Time) reader {
+	return func(raw json.RawMessage) error {
+		return into(target, `a time with its zone, such as "2030-01-31T09:00:00Z"`)(bytes.Replace(raw, []byte(" "), []byte("T"), 1))
 	}
 }
 
