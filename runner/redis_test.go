@@ -130,6 +130,7 @@ func TestAHandlerIsCancelledWhileItsLockLastsIfRenewalFails(t *testing.T) {
 	equal(t, "live locks", stats(t, q).Invocations, 1)
 	_, err := inv.result()
 	expectError(t, err, queue.ErrUnavailable)
+	expectError(t, err, runner.ErrLockLost)
 
 	skip(t, q, time.Minute)
 	run(t, newRunner(t, q, runner.Config{}, runner.Handle(work, succeed)))
