@@ -39,17 +39,17 @@ func TestABadDay(t *testing.T) {
 
 	restartRedis := func(how local.Shutdown) {
 		redisServer.Down(how)
-		f.awaitError(queue.ErrUnavailable)
+		f.awaitError()
 		check(t, redisServer.Up(ctx))
 	}
 	restartPostgres := func(how local.Shutdown) {
 		postgres.Down(how)
-		f.awaitError(idempotency.ErrUnavailable)
+		f.awaitSnooze()
 		check(t, postgres.Up(ctx))
 	}
-	blackHole := func(p *proxy.Proxy, cause error) {
+	blackHole := func(p *proxy.Proxy, awaitHarm func()) {
 		p.BlackHole()
-		f.awaitError(cause)
+		awaitHarm()
 		check(t, p.Heal())
 	}
 	cut := func(p *proxy.Proxy) {
@@ -74,8 +74,8 @@ func TestABadDay(t *testing.T) {
 			toPostgres.SetDelay(0)
 		}},
 		{"connections to Postgres are cut", func() { cut(toPostgres) }},
-		{"Redis goes silent", func() { blackHole(toRedis, queue.ErrUnavailable) }},
-		{"Postgres goes silent", func() { blackHole(toPostgres, idempotency.ErrUnavailable) }},
+		{"Redis goes silent", func() { blackHole(toRedis, f.awaitError) }},
+		{"Postgres goes silent", func() { blackHole(toPostgres, f.awaitSnooze) }},
 		{"Redis restarts with appendfsync everysec", func() {
 			check(t, connect(t, redisServer.URL).ConfigSet(ctx, "appendfsync", "everysec").Err())
 			restartRedis(local.Clean)
@@ -91,7 +91,27 @@ func TestABadDay(t *testing.T) {
 		f.through(dayOfJobs/len(faults), fault.strike)
 		t.Logf("%s, for %s", fault.name, time.Since(start).Round(time.Millisecond))
 	}
-	f.audit(queue.ErrUnavailable, runner.ErrLockLost, idempotency.ErrUnavailable)
+	f.audit()
+}
+
+func TestRunNamesALedgerThatIsOutOfReach(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(*proxy.Proxy){"down": (*proxy.Proxy).Refuse, "silent": (*proxy.Proxy).BlackHole} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			toPostgres := proxy.For(t, migrate(t, local.DatabaseURL(t)))
+			s := newSite(t, openQueue(t, local.RedisURL(t), queue.Config{Name: local.QueueName(t)}), openLedger(t, toPostgres.URL))
+			s.enqueue(named(charge, "guarded").Attempts(1), named(plain, "unguarded").Attempts(1))
+			fault(toPostgres)
+			if _, err := s.runner.Run(t.Context()); !errors.Is(err, idempotency.ErrUnavailable) {
+				t.Errorf("Run returned %v, want %v", err, idempotency.ErrUnavailable)
+			}
+			s.expect("unguarded", job.Completed)
+			check(t, toPostgres.Heal())
+			s.finish()
+			s.expectOnce("guarded", "unguarded")
+		})
+	}
 }
 
 func TestAFullRedisRefusesWholeAndStillDrains(t *testing.T) {
@@ -126,7 +146,7 @@ func TestAFullRedisRefusesWholeAndStillDrains(t *testing.T) {
 	for ; f.enqueued < dayOfJobs; f.enqueued += 1000 {
 		f.insist(next(), queue.ErrFull)
 	}
-	f.audit(runner.ErrLockLost)
+	f.audit()
 }
 
 func TestAFullRedisDrainsThoughAScheduleAndTheOutboxCannotAdd(t *testing.T) {

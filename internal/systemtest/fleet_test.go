@@ -146,16 +146,31 @@ func (f *fleet) insist(jobs []job.Job, expected error) {
 	}
 }
 
-// awaitError waits until one more Run has failed with cause.
-func (f *fleet) awaitError(cause error) {
-	f.mu.Lock()
-	seen := len(f.errs)
-	f.mu.Unlock()
-	await(f.t, fmt.Sprintf("Run to report %q", cause), func() bool {
+// awaitError waits until one more Run has failed for want of Redis.
+func (f *fleet) awaitError() {
+	f.awaitMore("Run to report an outage", func() (n int) {
+		for _, err := range f.errs {
+			if errors.Is(err, queue.ErrUnavailable) {
+				n++
+			}
+		}
+		return n
+	})
+}
+
+// awaitSnooze waits until a guard has put one more job off.
+func (f *fleet) awaitSnooze() {
+	f.awaitMore("a job to be put off", func() int { return f.total.Snoozed })
+}
+
+func (f *fleet) awaitMore(what string, count func() int) {
+	locked := func() int {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		return slices.ContainsFunc(f.errs[seen:], func(err error) bool { return errors.Is(err, cause) })
-	}, f.describe)
+		return count()
+	}
+	before := locked()
+	await(f.t, what, func() bool { return locked() > before }, f.describe)
 }
 
 func (f *fleet) describe() string {
@@ -166,8 +181,8 @@ func (f *fleet) describe() string {
 		"the last Run came back %s before its deadline", stats.Counts, err, f.runs, len(f.errs), f.total.Recovered, f.total.Snoozed, -f.latest)
 }
 
-// audit waits for the work to end, and checks every promise. Run's errors must each have one of the causes.
-func (f *fleet) audit(causes ...error) {
+// audit waits for the work to end, and checks every promise.
+func (f *fleet) audit() {
 	t := f.t
 	t.Helper()
 	await(t, "the queue to drain", func() bool {
@@ -199,6 +214,7 @@ func (f *fleet) audit(causes ...error) {
 	if f.latest > f.stall {
 		t.Errorf("Run came back %s after its deadline, and the process was never held up for over %s", f.latest, f.stall)
 	}
+	causes := []error{queue.ErrUnavailable, runner.ErrLockLost, idempotency.ErrUnavailable}
 	for _, err := range f.errs {
 		if !slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) }) {
 			t.Fatalf("Run failed with %q, want one of %q", err, causes)

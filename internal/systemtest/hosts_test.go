@@ -56,7 +56,7 @@ func TestCluster(t *testing.T) {
 		for range 2 {
 			f.through(5000, func() { check(t, cluster.MoveSlot(t.Context(), store.Keys(moving.Name())[0])) })
 		}
-		f.audit(queue.ErrUnavailable, runner.ErrLockLost)
+		f.audit()
 
 		// This client has not heard of either move.
 		check(t, moving.Remove(t.Context()))
@@ -73,7 +73,7 @@ func TestSentinel(t *testing.T) {
 	f := newFleet(t, sentinel.URL, migrate(t, local.DatabaseURL(t)), "load")
 	f.start(4)
 	f.through(10_000, func() { check(t, sentinel.Failover(t.Context())) })
-	f.audit(queue.ErrUnavailable, runner.ErrLockLost)
+	f.audit()
 
 	lifeCycle(t, q, newLedger(t))
 }
@@ -131,5 +131,5 @@ func TestPgBouncerInTransactionMode(t *testing.T) {
 	f := newFleet(t, local.RedisURL(t), pooled(), local.QueueName(t))
 	f.start(4)
 	f.through(5000, func() {})
-	f.audit(runner.ErrLockLost)
+	f.audit()
 }
