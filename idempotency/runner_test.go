@@ -28,9 +28,6 @@ func TestAJobOfThreeGuardsSurvivesEveryDeath(t *testing.T) {
 	runnertest.DieAtEachStep(t, func(t *testing.T, h *runnertest.Harness) {
 		h.Exec(`CREATE TABLE credits (key text)`)
 		ledger, charges, mails := h.Ledger(), map[string]bool{}, 0
-		check := func(context.Context) (idempotency.Answer, error) {
-			return map[bool]idempotency.Answer{true: idempotency.Happened, false: idempotency.NotHappened}[mails > 0], nil
-		}
 		f := onRunner(t, h, func(ctx context.Context, key string) error {
 			_, err := idempotency.InTx(ctx, ledger, idempotency.Guard{Operation: "credit", Key: key},
 				func(ctx context.Context, tx pgx.Tx, none idempotency.None) (idempotency.None, error) {
@@ -48,7 +45,11 @@ func TestAJobOfThreeGuardsSurvivesEveryDeath(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			_, err = idempotency.AtMostOnce(ctx, ledger, idempotency.Guard{Operation: "mail", Key: key, Check: check},
+			arrived := idempotency.NotHappened
+			if mails > 0 {
+				arrived = idempotency.Happened
+			}
+			_, err = idempotency.AtMostOnce(ctx, ledger, idempotency.Guard{Operation: "mail", Key: key, Check: answers(arrived)},
 				func(_ context.Context, mark func() error) (none idempotency.None, err error) {
 					if err = mark(); err == nil {
 						mails++

@@ -1,10 +1,12 @@
 package jobs
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/runnertest"
 )
@@ -96,6 +98,20 @@ func TestAChargeThatCannotSucceedDoesNotComplete(t *testing.T) {
 		wantEnd(t, h.Wait(h.Enqueue(Charge.New(o))), job.Failed, inError)
 	}
 	equal(t, "requests", len(api.requests()), 1)
+}
+
+func TestAChargeThatAnOperatorConfirmsIsRecordedByItsRetry(t *testing.T) {
+	t.Parallel()
+	h := runnertest.New(t)
+	api := chargeAPI(t, h, answer{})
+	id := h.Enqueue(NewCharge(order).Attempts(1))
+	wantEnd(t, h.Wait(id), job.Failed, "in doubt")
+	if err := errors.Join(h.Ledger().Resolve(t.Context(), "charge", order.ID, idempotency.Happened, nil), h.Queue().Retry(t.Context(), id)); err != nil {
+		t.Fatal(err)
+	}
+	wantEnd(t, h.Wait(id), job.Completed, "")
+	equal(t, "requests", len(api.requests()), 1)
+	equal(t, "payments", queryText(t, h, payments), "order-7 1999 eur")
 }
 
 func TestAProviderThatIsDownLeavesNoDoubt(t *testing.T) {

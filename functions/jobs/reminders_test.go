@@ -110,6 +110,18 @@ func TestAReminderOverSMTPSurvivesEveryDeath(t *testing.T) {
 	equal(t, "deaths that needed a verdict", resolved, 1)
 }
 
+func TestACorrectedAddressIsMailedAfterAVerdict(t *testing.T) {
+	t.Parallel()
+	h := runnertest.New(t)
+	server := overSMTP(t, h, smtpd.Options{})
+	h.Exec(`UPDATE documents SET owner_email = 'ada at example.com'`)
+	wantEnd(t, h.Wait(h.Enqueue(nightly)), job.Failed, "")
+	h.Exec(`UPDATE documents SET owner_email = 'ada@example.com'`)
+	notHappened(t, h)
+	h.Finish()
+	equal(t, "recipients", recipients(server), []string{"ada@example.com"})
+}
+
 func TestAReminderThroughTheAPISurvivesEveryDeath(t *testing.T) {
 	t.Parallel()
 	runnertest.DieAtEachStep(t, func(t *testing.T, h *runnertest.Harness) {
