@@ -153,5 +153,6 @@ func number[N int | float64](n N) string {
 	if n >= 100 {
 		return message.NewPrinter(language.English).Sprintf("%.0f", float64(n))
 	}
-	return strconv.FormatFloat(float64(n), 'g', 3, 64)
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(float64(n), 'g', 3, 64), 64)
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
