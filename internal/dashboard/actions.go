@@ -3,7 +3,6 @@ package dashboard
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/stintjobs/stint/idempotency"
@@ -42,10 +41,13 @@ func onJob(do func(*queue.Queue, context.Context, string) error) func(*visit) (i
 
 func onScope(do func(*queue.Queue, context.Context, queue.Scope) error) func(*visit) (int, error) {
 	return func(v *visit) (int, error) {
+		which := queue.WholeQueue
 		if kind := v.get("kind"); kind != "" {
-			return 0, do(v.queue, v.ctx, queue.OfKind(kind))
+			which = queue.OfKind(kind)
+		} else if tenant := v.get("tenant"); tenant != "" {
+			which = queue.OfTenant(tenant)
 		}
-		return 0, do(v.queue, v.ctx, queue.WholeQueue)
+		return 0, do(v.queue, v.ctx, which)
 	}
 }
 
@@ -85,10 +87,10 @@ func (v *visit) filter() queue.Filter {
 
 // bulkVerb is what can be done to all jobs in a state at once, if anything.
 func bulkVerb(state job.State) string {
-	switch {
-	case slices.Contains([]job.State{job.Failed, job.Cancelled}, state):
+	switch state {
+	case job.Failed, job.Cancelled:
 		return "Retry"
-	case slices.Contains([]job.State{job.Waiting, job.Delayed, job.WaitingChildren}, state):
+	case job.Waiting, job.Delayed, job.WaitingChildren:
 		return "Cancel"
 	}
 	return ""

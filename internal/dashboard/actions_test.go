@@ -8,6 +8,7 @@ import (
 
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
+	"github.com/stintjobs/stint/runner/queue"
 )
 
 func TestRetryingTwiceSaysThatItNoLongerApplies(t *testing.T) {
@@ -31,6 +32,12 @@ func TestPauseAndResume(t *testing.T) {
 		f.run("b", runner.Handle(work, succeed))
 		f.expect(id, job.Completed)
 	}
+}
+
+func TestAPausedTenantIsShownAndCanBeResumed(t *testing.T) {
+	f := setup(t)
+	must(t, f.queue.Pause(t.Context(), queue.OfTenant("acme")))
+	f.open("").shows("The tenant acme is paused").click("Resume").shows("Resumed").lacks("acme")
 }
 
 func TestBulkActionsAskFirstAndKeepToTheirKind(t *testing.T) {

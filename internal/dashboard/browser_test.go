@@ -5,6 +5,7 @@ package dashboard_test
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -79,6 +80,19 @@ func TestSomeoneNewFindsAndSettlesAKilledMail(t *testing.T) {
 func TestEveryPageFitsEveryScreen(t *testing.T) {
 	t.Parallel()
 	f, b := busyHour(t), newBrowser(t)
+	b.do(chromedp.Navigate(f.url))
+	b.checkFit("sign-in")
+	b.signIn(dashboard.SignInURL(f.url, token))
+	for _, name := range slices.Sorted(maps.Keys(scenePages)) {
+		b.do(chromedp.Navigate(f.url + scenePages[name]))
+		b.checkFit(name)
+	}
+	b.do(chromedp.Click(`//button[.="Sign out"]`), chromedp.WaitVisible(chromedp.CSS("#token")))
+}
+
+func (b browser) checkFit(page string) {
+	b.Helper()
+	const overflowing = `[...document.querySelectorAll('html, .card')].filter(e => e.scrollWidth > e.clientWidth).map(e => e.className || e.tagName)`
 	for _, screen := range []struct {
 		name, scheme string
 		width        int64
@@ -86,28 +100,16 @@ func TestEveryPageFitsEveryScreen(t *testing.T) {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}},
 		})
-		must(t, err)
-		b.do(chromedp.EmulateViewport(screen.width, 600), chromedp.Navigate(f.url))
-		b.checkFit(screen.name + "-sign-in")
-		b.signIn(dashboard.SignInURL(f.url, token))
-		for name, link := range scenePages {
-			b.do(chromedp.Navigate(f.url + link))
-			b.checkFit(screen.name + "-" + name)
-		}
-		b.do(chromedp.Click(`//button[.="Sign out"]`), chromedp.WaitVisible(chromedp.CSS("#token")))
-	}
-}
-
-func (b browser) checkFit(name string) {
-	b.Helper()
-	const overflowing = `[...document.querySelectorAll('html, .card, .sections')].filter(e => e.scrollWidth > e.clientWidth).map(e => e.className).join()`
-	if wide := evaluate[string](b, overflowing); wide != "" || evaluate[bool](b, `document.documentElement.scrollWidth > innerWidth`) {
-		b.Errorf("%s is too wide for its screen: %s", name, wide)
-	}
-	if *screenshots != "" {
-		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 		must(b, err)
-		must(b, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o600))
+		b.do(chromedp.EmulateViewport(screen.width, 600))
+		if wide := evaluate[[]string](b, overflowing); len(wide) > 0 {
+			b.Errorf("%s is too wide for the %s screen: %v", page, screen.name, wide)
+		}
+		if *screenshots != "" {
+			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+			must(b, err)
+			must(b, os.WriteFile(filepath.Join(*screenshots, screen.name+"-"+page+".png"), picture, 0o600))
+		}
 	}
 }
 

@@ -96,8 +96,8 @@ func (s series) sum(tallies []queue.Tally) (n int) {
 // roundUp returns the first round, even number that is at least n.
 func roundUp(n int) int {
 	for unit := 1; ; unit *= 10 {
-		for _, digit := range []int{2, 4, 6, 8, 10} {
-			if digit*unit >= n {
+		for _, digit := range []int{2, 3, 4, 6, 8, 10} {
+			if digit*unit >= n && digit*unit%2 == 0 {
 				return digit * unit
 			}
 		}

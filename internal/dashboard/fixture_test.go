@@ -124,7 +124,7 @@ func (f *fixture) freeze(id string, options ...runner.Option) {
 	frozen := runner.Middleware(func(context.Context, func(context.Context) error) error {
 		once.Do(func() {
 			f.skip(2 * time.Minute)
-			if err := f.invoke("rescuer", runner.Handle(job.Kind[string]("other"), succeed)); err != nil {
+			if err := f.invoke("rescuer", runner.Handle(job.Kind[string]("reminders"), succeed)); err != nil {
 				f.Error(err)
 			}
 		})

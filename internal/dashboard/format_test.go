@@ -59,17 +59,17 @@ func TestChartsPutEachMinuteInItsColumn(t *testing.T) {
 		return queue.Minute{Start: now.Truncate(time.Minute).Add(-time.Duration(ago) * time.Minute), Tally: tally}
 	}
 	activity := queue.Activity{Now: now, Minutes: []queue.Minute{
-		minute(0, queue.Tally{Completed: 30, Failed: 1, Retried: 3}), minute(59, queue.Tally{Completed: 10}), minute(60, queue.Tally{Completed: 500}),
+		minute(0, queue.Tally{Completed: 35, Failed: 1, Retried: 3}), minute(59, queue.Tally{Completed: 10}), minute(60, queue.Tally{Completed: 500}),
 	}}
 	throughput, failures := charts(activity, time.Minute)
-	if c := throughput.Columns; len(c) != 2 || throughput.Top != 40 || throughput.Series[0].Total != 40 ||
-		c[0].X != 0 || c[0].Tip != "11:01 UTC, 10 completed" || c[1].Bars[0].Height != 0.75 {
+	if c := throughput.Columns; len(c) != 2 || throughput.Top != 40 || throughput.Series[0].Total != 45 ||
+		c[0].X != 0 || c[0].Tip != "11:01 UTC, 10 completed" || c[1].Bars[0].Height != 0.875 {
 		t.Errorf("throughput is %+v", throughput)
 	}
 	if bars := failures.Columns[0].Bars; len(bars) != 2 || bars[0].Y != 0.75 || math.Abs(bars[1].Y) > 1e-9 {
 		t.Errorf("failures are stacked as %+v", bars)
 	}
-	if day, _ := charts(activity, 24*time.Minute); day.Series[0].Total != 540 {
+	if day, _ := charts(activity, 24*time.Minute); day.Series[0].Total != 545 {
 		t.Errorf("the day has %+v", day.Series)
 	}
 }

@@ -32,6 +32,11 @@ func (s scope) problems(stats queue.Stats, activity queue.Activity, d doubts) []
 			Tone: "warn", Heading: "The queue is paused", Detail: "Jobs can be enqueued, but none is claimed.", Button: s.Button("Resume", "resume"),
 		})
 	}
+	for _, tenant := range stats.PausedTenants {
+		all = append(all, problem{
+			Tone: "warn", Heading: "The tenant " + tenant + " is paused", Button: s.Button("Resume", "resume", "tenant", tenant),
+		})
+	}
 	return all
 }
 
@@ -119,7 +124,7 @@ func (s scope) failureProblems(stats queue.Stats) (all []problem) {
 
 func (s scope) kindProblems(stats queue.Stats) (all []problem) {
 	for _, k := range stats.Kinds {
-		waiting := plural(k.Counts.Waiting, "job") + " waiting."
+		waiting := plural(pending(k), "job") + " still to run."
 		switch {
 		case k.Paused:
 			all = append(all, problem{
@@ -128,14 +133,18 @@ func (s scope) kindProblems(stats queue.Stats) (all []problem) {
 		case unhandled(stats, k):
 			all = append(all, problem{
 				Tone: "bad", Heading: "Nobody handles " + k.Kind, Detail: waiting + " Deploy a handler for the kind, or cancel its jobs.",
-				Link: s.Link("jobs", "state", "waiting", "kind", k.Kind), LinkLabel: "See the jobs",
+				Link: s.Link("jobs", "kind", k.Kind), LinkLabel: "See the jobs",
 			})
 		}
 	}
 	return all
 }
 
+func pending(k queue.KindStats) int {
+	return k.Counts.Waiting + k.Counts.Delayed + k.Counts.WaitingChildren
+}
+
 // unhandled means that invocations keep coming and leave the kind's jobs waiting, for lack of a handler.
 func unhandled(stats queue.Stats, k queue.KindStats) bool {
-	return k.Counts.Waiting > 0 && stats.LastInvocation.Sub(k.LastHandled) > silence
+	return pending(k) > 0 && stats.LastInvocation.Sub(k.LastHandled) > silence
 }

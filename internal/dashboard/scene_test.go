@@ -45,13 +45,16 @@ func busyHour(t testing.TB) *fixture {
 	f := serve(t, dashboard.Config{Queues: []*queue.Queue{q}, Ledger: newLedger(t, local.DatabaseURL(t))})
 	handlers, random, next := f.appHandlers(), rand.New(rand.NewPCG(1, 2)), 40_000
 	for minute := range 58 {
+		stats, err := q.Stats(t.Context())
+		must(t, err)
+		f.skip(stats.Now.Truncate(time.Minute).Add(time.Minute).Sub(stats.Now))
 		var jobs []job.Job
 		for range 70 + int(35*math.Sin(float64(minute)/7)) + random.IntN(30) {
 			next++
 			jobs = append(jobs, []job.Kind[order]{webhook, webhook, charge}[next%3].New(order{next, 100 * random.IntN(200)}))
 		}
 		switch minute {
-		case 40:
+		case 21:
 			jobs = append(jobs, reminders.New(struct{}{}).ID("nightly"))
 		case 54:
 			f.enqueue(charge.New(order{48211, 4900}).ID("charge-48211"), charge.New(order{48212, 1200}).ID("charge-48212"))
@@ -65,14 +68,11 @@ func busyHour(t testing.TB) *fixture {
 			takeTime()
 			return next(ctx)
 		}))
-		if minute < 57 {
-			f.skip(time.Minute - used)
-		}
 	}
 	for i := range 23 {
 		f.enqueue(webhook.New(order{next + i, 2500}))
 	}
-	f.skip(12 * time.Second)
+	f.skip(4 * time.Second)
 	return f
 }
 
