@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/stintjobs/stint/internal/local/emulator"
@@ -21,7 +22,7 @@ func (s *stage) invokeUntilDone(ctx context.Context, due int) (timeouts int, err
 	event, kills, lastMail := firstEvent, 0, time.Now()
 	for n := 1; ; n++ {
 		before, start := s.arrived.Load(), time.Now()
-		result, killed, err := s.invoke(ctx, event, bar)
+		result, err := s.invoke(ctx, event, bar)
 		if err != nil {
 			return timeouts, err
 		}
@@ -29,7 +30,7 @@ func (s *stage) invokeUntilDone(ctx context.Context, due int) (timeouts int, err
 		report, failure := reportOf(result)
 		story := describe(report)
 		switch {
-		case killed:
+		case result.Crashed && s.killed.Swap(false):
 			kills, story = kills+1, "KILLED with SIGKILL in mid-batch"
 		case result.TimedOut:
 			timeouts, story = timeouts+1, "TIMED OUT"
@@ -64,8 +65,8 @@ func (s *stage) invokeUntilDone(ctx context.Context, due int) (timeouts int, err
 	}
 }
 
-// invoke runs one invocation. Meanwhile it moves the bar, and kills the function when the time has come.
-func (s *stage) invoke(ctx context.Context, event string, bar *bar) (_ emulator.Result, killed bool, _ error) {
+// invoke runs one invocation, and moves the bar meanwhile.
+func (s *stage) invoke(ctx context.Context, event string, bar *bar) (emulator.Result, error) {
 	var result emulator.Result
 	done := make(chan error, 1)
 	go func() {
@@ -78,9 +79,7 @@ func (s *stage) invoke(ctx context.Context, event string, bar *bar) (_ emulator.
 	for {
 		select {
 		case err := <-done:
-			return result, killed && result.Crashed, err
-		case <-s.kill:
-			killed = s.lambda.KillFunction() == nil
+			return result, err
 		case <-redraw.C:
 			bar.draw(s.arrived.Load())
 		}
@@ -100,14 +99,14 @@ func reportOf(result emulator.Result) (runner.Report, error) {
 }
 
 func describe(r runner.Report) string {
-	story := "stopped: " + string(r.Stopped)
+	parts := []string{"stopped: " + string(r.Stopped)}
 	for _, count := range []struct {
 		n    int
 		what string
 	}{{r.Returned + r.CutOff, "handed back"}, {r.Recovered, "recovered"}, {r.Retried, "to retry"}, {r.Failed, "failed"}} {
 		if count.n > 0 {
-			story += fmt.Sprintf(", %d %s", count.n, count.what)
+			parts = append(parts, fmt.Sprint(count.n, " ", count.what))
 		}
 	}
-	return story
+	return strings.Join(parts, ", ")
 }

@@ -25,7 +25,7 @@ type stage struct {
 
 	// The function is killed while it waits for the reply to mail number killAt.
 	arrived, killAt atomic.Int64
-	kill            chan struct{}
+	killed          atomic.Bool
 }
 
 func (s *stage) start(ctx context.Context, binary string) error {
@@ -39,7 +39,6 @@ func (s *stage) start(ctx context.Context, binary string) error {
 		return err
 	}
 	s.stops = append(s.stops, postgres.Stop)
-	s.kill = make(chan struct{}, 1)
 	if s.smtp, err = smtpd.Start(smtpd.Options{Delay: smtpDelay, OnMessage: s.receive}); err != nil {
 		return err
 	}
@@ -69,9 +68,11 @@ func (s *stage) stop() {
 	}
 }
 
+// receive holds a reply back until the kill is made, so that it lands in mid-batch on a slow machine too.
 func (s *stage) receive(smtpd.Message) error {
 	if s.arrived.Add(1) == s.killAt.Load() {
-		s.kill <- struct{}{}
+		s.killed.Store(true)
+		_ = s.lambda.KillFunction() // A run without a kill fails at its end.
 	}
 	return nil
 }
