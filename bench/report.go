@@ -113,12 +113,13 @@ func (r *report) comparisonTable() table {
 func (r *report) settings() (lines []string) {
 	previous := ""
 	for _, c := range r.Comparisons {
-		how := c.Note
+		parts := []string{c.Note}
 		for _, s := range c.Contenders {
-			how += fmt.Sprintf(" %s: %s.", s.Name, s.Settings)
+			parts = append(parts, s.Name+": "+s.Settings+".")
 		}
+		how := strings.Join(parts, " ")
 		if how != previous {
-			lines = append(lines, c.Title+". "+strings.TrimSpace(how))
+			lines = append(lines, c.Title+". "+how)
 		}
 		previous = how
 	}
