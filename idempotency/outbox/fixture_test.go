@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/stintjobs/stint/idempotency/outbox"
+	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/runnertest"
@@ -79,11 +80,25 @@ func (f *fixture) age(d time.Duration) {
 	f.Exec(`UPDATE stint_outbox SET created_at = created_at - $1::interval, next_offer_at = next_offer_at - $1`, d)
 }
 
-// later runs invocations once every row is due again.
+// later makes every row due again, and runs invocations until all have been offered. One may not have the time.
 func (f *fixture) later() {
 	f.t.Helper()
 	f.age(3 * time.Minute)
-	f.Drain()
+	f.relayAll()
+}
+
+func (f *fixture) relayAll() {
+	f.t.Helper()
+	local.Eventually(f.t, "no row is due", func() bool {
+		f.Drain()
+		return !f.anyDue()
+	})
+}
+
+func (f *fixture) anyDue() (due bool) {
+	f.t.Helper()
+	f.check(f.Pool().QueryRow(f.t.Context(), `SELECT EXISTS (SELECT FROM stint_outbox WHERE next_offer_at <= now())`).Scan(&due))
+	return due
 }
 
 func (f *fixture) rows() (n int) {

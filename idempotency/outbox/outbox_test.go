@@ -154,7 +154,7 @@ func TestConcurrentInvocationsShareABacklog(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	f.Drain()
+	f.relayAll()
 	f.later()
 	f.want(0, notes...)
 }
@@ -195,9 +195,9 @@ func BenchmarkRow(b *testing.B) {
 		f.check(err)
 		relayAll := func() time.Duration {
 			start := time.Now()
-			for due := true; due; {
+			for f.anyDue() {
 				_, err := relay.Run(b.Context())
-				f.check(errors.Join(err, f.Pool().QueryRow(b.Context(), `SELECT EXISTS (SELECT FROM stint_outbox WHERE next_offer_at <= now())`).Scan(&due)))
+				f.check(err)
 			}
 			return time.Since(start)
 		}
