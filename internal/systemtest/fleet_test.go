@@ -111,7 +111,7 @@ func numbered(n int) job.Job {
 // through makes a fault strike once half of count new jobs are acknowledged. They are enqueued as
 // a careful app does it: with ids, and again after an error.
 func (f *fleet) through(count int, fault func()) {
-	const chunk = 250
+	const chunk = 500
 	first := f.enqueued
 	f.enqueued += count
 	half, done := make(chan struct{}), make(chan struct{})
@@ -178,7 +178,8 @@ func (f *fleet) describe() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return fmt.Sprintf("%+v (%v) after %d invocations, %d of them with an error; %d jobs recovered and %d put off; "+
-		"the last Run came back %s before its deadline", stats.Counts, err, f.runs, len(f.errs), f.total.Recovered, f.total.Snoozed, -f.latest)
+		"at worst Run had %s to spare, and the process was held up for %s",
+		stats.Counts, err, f.runs, len(f.errs), f.total.Recovered, f.total.Snoozed, -f.latest, f.stall)
 }
 
 // audit waits for the work to end, and checks every promise.
