@@ -23,6 +23,7 @@ import (
 // has reached its full size by the first measurement. It is not parallel: it measures the whole process.
 func TestTenThousandWarmInvocationsStayLevel(t *testing.T) {
 	const invocations, busyEvery = 10_000, 4
+	const warmUp = 1500 * busyEvery // a queue keeps its last 1,440 busy minutes
 	server := local.OwnRedis(t)
 	admin := connect(t, server.URL)
 	q := openQueue(t, server.URL, queue.Config{Waker: nobody{}, Retention: queue.Retention{FailedAge: 24 * time.Hour}})
@@ -30,7 +31,7 @@ func TestTenThousandWarmInvocationsStayLevel(t *testing.T) {
 	s.deploy(outbox.Relay(s.ledger.Pool()), runner.Hooks{Cancelled: func(context.Context, job.Record) {}},
 		runner.Schedule{Job: plain.New(work{Name: "hourly"}), Every: time.Hour})
 
-	var halfway map[string]int
+	var warm map[string]int
 	var total runner.Counts
 	for i := range invocations {
 		if i%busyEvery == 0 {
@@ -39,8 +40,8 @@ func TestTenThousandWarmInvocationsStayLevel(t *testing.T) {
 		}
 		report := s.run()
 		total.Completed, total.Failed = total.Completed+report.Completed, total.Failed+report.Failed
-		if i+1 == invocations/2 {
-			halfway = measure(s, admin)
+		if i+1 == warmUp {
+			warm = measure(s, admin)
 		}
 	}
 	if total.Completed < invocations/2 || total.Failed == 0 {
@@ -48,9 +49,9 @@ func TestTenThousandWarmInvocationsStayLevel(t *testing.T) {
 	}
 
 	end := measure(s, admin)
-	t.Logf("%d jobs completed and %d failed\nhalfway: %v\nthe end: %v", total.Completed, total.Failed, halfway, end)
-	for what, before := range halfway {
-		// A leak of one in a hundred invocations passes the allowance, and so do 100 bytes in each.
+	t.Logf("%d jobs completed and %d failed\nonce warm: %v\nat the end: %v", total.Completed, total.Failed, warm, end)
+	for what, before := range warm {
+		// A leak of one in a hundred invocations exceeds the allowance, and so does one of over 100 bytes in each.
 		allowance := 20
 		if what == "heap bytes" || what == "Redis's bytes" {
 			allowance = 400_000
