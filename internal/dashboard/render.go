@@ -46,7 +46,7 @@ func serveStatic(w http.ResponseWriter, r *http.Request) {
 	if r.FormValue("v") == staticVersion() {
 		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
 	}
-	http.ServeFileFS(w, r, staticFiles, "static/"+r.PathValue("file"))
+	http.ServeFileFS(w, r, staticFiles, "static/"+r.PathValue("file")) //nolint:gosec // An embedded FS holds nothing but these files.
 }
 
 // view is what one page's template shows.

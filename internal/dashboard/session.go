@@ -59,14 +59,14 @@ func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 		askForToken(w, back, "That is not the token.")
 		return
 	}
-	cookie := sessionCookie(r)
+	cookie := sessionCookie(r) //nolint:gosec // It sets the attributes.
 	cookie.Value, cookie.MaxAge = d.session(time.Now().Add(sessionLength).Unix()), int(sessionLength.Seconds())
 	http.SetCookie(w, cookie)
 	redirect(w, back, nil)
 }
 
 func (d *dashboard) signOut(w http.ResponseWriter, r *http.Request) {
-	cookie := sessionCookie(r)
+	cookie := sessionCookie(r) //nolint:gosec // It sets the attributes.
 	cookie.MaxAge = -1
 	http.SetCookie(w, cookie)
 	redirect(w, "", nil)
