@@ -19,7 +19,7 @@ var (
 	// ErrLockLost means that the job may belong to another invocation, so no effect was started.
 	ErrLockLost = errors.New("the job's lock is gone")
 	// ErrUnavailable means that Postgres could not be reached, or did not answer in time.
-	ErrUnavailable = errors.New("the ledger is unavailable")
+	ErrUnavailable = running.ErrLedgerDown
 )
 
 // Errors that fail a job for good.

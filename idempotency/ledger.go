@@ -41,9 +41,10 @@ func Open(ctx context.Context, url string) (*Ledger, error) {
 		return nil, errors.New("the database URL is empty")
 	}
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		// pgx quotes the URL, and cannot always find the password in one that is malformed.
-		return nil, errors.New("the database URL or one of its settings is not valid: write postgres://user:password@host:5432/database")
+	// pgx's errors quote the URL, and take the tail of a password with a bare @ or / for the host or the database.
+	if err != nil || strings.Contains(config.ConnConfig.Host+config.ConnConfig.Database, "@") {
+		return nil, errors.New("the database URL or one of its settings is not valid: write postgres://user:password@host:5432/database, " +
+			"and percent-encode any @ / ? # or % in the password")
 	}
 	if !strings.Contains(url, "default_query_exec_mode") {
 		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec

@@ -85,6 +85,20 @@ func (a *attempt) retract(ctx context.Context, cause error, refused bool) error 
 	if refused {
 		refusal = errorBytes(cause)
 	}
+	if a.lockGone() && !refused {
+		// Once the lease is over, a successor may have failed the job as in doubt. Then only the
+		// row can bring it back, so the row stays, and whichever attempt comes next runs the undo.
+		var kept bool
+		err := a.write(ctx, func(ctx context.Context) error {
+			return a.ledger.exec(ctx, SQL(`
+				UPDATE stint_effects SET state = 'not-happened', error = $4
+				WHERE operation = $1 AND key = $2 AND token = $3 AND settled_at IS NULL AND lease_until <= now() RETURNING true`,
+				a.Operation, a.Key, a.token, errorBytes(cause)), func(rows pgx.Rows) error { return rows.Scan(&kept) })
+		})
+		if kept || err != nil {
+			return cause
+		}
+	}
 	undoErr := a.undo(ctx, a.token, refusal)
 	if undoErr == nil {
 		return cause
