@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/stintjobs/stint/internal/crash"
+	"github.com/stintjobs/stint/runner/job"
 )
 
 const (
@@ -43,6 +45,7 @@ type invocation struct {
 	stopped                Stop
 	interruptAt, abandonAt time.Time
 	errs                   []error
+	outage                 atomic.Pointer[job.Verdict] // the first that a guard met
 }
 
 // Run is one invocation. It returns when nothing is left that fits in its time, and always before its
@@ -187,11 +190,13 @@ func (inv *invocation) nextWindDown(now time.Time) time.Time {
 
 // fail gives a queue up for this invocation. Its handlers must stop, since their lock will not be renewed.
 func (inv *invocation) fail(l *line, err error) {
-	inv.errs = append(inv.errs, l.explain(err))
-	inv.stopped = StopError
 	if l.lock.open {
 		inv.interrupt(ErrLockLost)
+		if !errors.Is(err, ErrLockLost) {
+			err = fmt.Errorf("%w: %w", ErrLockLost, err)
+		}
 	}
+	inv.errs, inv.stopped = append(inv.errs, l.explain(err)), StopError
 	l.giveUp()
 }
 
@@ -213,6 +218,9 @@ func (inv *invocation) conclude() (Report, error) {
 	}
 	if errors.Is(context.Cause(inv.handlers), ErrLockLost) && errors.Join(inv.errs...) == nil {
 		inv.errs = append(inv.errs, ErrLockLost)
+	}
+	if outage := inv.outage.Load(); outage != nil {
+		inv.errs = append(inv.errs, outage.Err)
 	}
 	inv.pace.waking.Wait()
 	report.Abandoned = inv.pool.abandoned

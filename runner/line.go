@@ -32,8 +32,8 @@ type line struct {
 	last              store.Exchanged
 	// supplied means that asking again would probably bring jobs.
 	supplied bool
-	// unconfirmed means that starts under a rate limit are still to be confirmed.
-	unconfirmed bool
+	// rateWindow is set while starts under a rate limit are still to be confirmed.
+	rateWindow time.Duration
 	// scheduleAt is when a schedule is next due.
 	scheduleAt store.Time
 	// revisit asks for an exchange at once, even without a lock.
@@ -82,7 +82,7 @@ func (l *line) request(now time.Time) *store.Exchange {
 	inv, settings := l.inv, l.store.Settings()
 	l.lock.Call++
 	request := &store.Exchange{
-		Caller: l.lock.Caller, Open: l.lock.open, Arriving: !l.visited, Started: true, Stay: l.staysForOthers(),
+		Caller: l.lock.Caller, Open: l.lock.open, Arriving: !l.visited, Stay: l.staysForOthers(),
 		LockForMS: min(inv.config.LockDuration, inv.time.end.Sub(now)).Milliseconds(),
 		About:     store.About{ID: inv.id, BudgetMS: inv.time.budget().Milliseconds(), UsedMS: now.Sub(inv.time.start).Milliseconds()},
 		Want:      l.want(now), Limits: l.limits, Keep: settings.Keep, Stopped: string(cmp.Or(inv.stopped, StopIdle)),
@@ -101,7 +101,9 @@ func (l *line) request(now time.Time) *store.Exchange {
 		if t.line != l {
 			return
 		}
-		request.Started = request.Started && !(t.Rated && t.started.IsZero())
+		if t.RatedMS > 0 && t.started.IsZero() {
+			request.Unstarted = min(cmp.Or(request.Unstarted, t.call), t.call)
+		}
 		if p := t.progress.Load(); p != nil {
 			request.Progress = append(request.Progress, store.Progress{Seq: t.Seq, Done: p.Done, Total: p.Total})
 		}
@@ -176,11 +178,18 @@ func (l *line) accept(request *store.Exchange, reply *store.Exchanged) {
 		inv.stopped = cmp.Or(inv.stopped, StopFleetFull)
 	}
 
-	tasks := l.tasks(&claim{line: l, at: now, redisAt: reply.Now, fresh: request.Want.Fresh, alone: reply.Alone}, reply)
+	tasks := l.tasks(&claim{line: l, call: request.Call, at: now, redisAt: reply.Now, fresh: request.Want.Fresh, alone: reply.Alone}, reply)
 	unfit := len(tasks) == 0 && request.Want.Slots > 0 && !reply.Pending
 	l.visited, l.repliedAt, l.last, l.supplied = true, now, *reply, reply.More && !unfit
 	l.last.Claimed, l.last.Groups, l.ranLate = nil, nil, !request.Want.Fresh
-	l.unconfirmed = !request.Started || slices.ContainsFunc(reply.Groups, func(g store.Group) bool { return g.Rated })
+	if request.Unstarted == 0 {
+		l.rateWindow = 0
+	}
+	for _, g := range reply.Groups {
+		if window := time.Duration(g.RatedMS) * time.Millisecond; window > 0 {
+			l.rateWindow = min(cmp.Or(l.rateWindow, window), window)
+		}
+	}
 	if len(tasks) > 0 {
 		if l.lastClaim, inv.solo = now, nil; reply.Alone {
 			inv.solo = &tasks[0]

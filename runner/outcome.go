@@ -97,6 +97,9 @@ func (t *task) judge(result string, err error, now time.Time) outcome {
 	case verdict != nil && verdict.Free:
 		o.verdict, o.ending, o.measured = store.Snoozed, job.EndSnoozed, false
 		o.delay, o.hold, o.cut = verdict.Delay, verdict.WholeKind, t.Cut
+		if errors.Is(err, running.ErrLedgerDown) {
+			t.line.inv.outage.CompareAndSwap(nil, verdict)
+		}
 		if verdict.Err == nil && errors.Unwrap(err) == nil {
 			o.err = ""
 		}

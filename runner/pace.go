@@ -159,8 +159,9 @@ func (l *line) due(now, finishedAt time.Time) time.Time {
 	if len(l.finished) >= batchJobs {
 		return now
 	}
-	if l.unconfirmed {
-		due = earlier(due, l.sentAt.Add(l.inv.pace.roundTrip+2*time.Millisecond))
+	if l.rateWindow > 0 {
+		// A start counts from its confirmation, so this delay comes off the rate.
+		due = earlier(due, l.repliedAt.Add(max(l.rateWindow/100, time.Millisecond)))
 	}
 	if inv.stopped != "" {
 		return due

@@ -78,6 +78,8 @@ func (s Schedule) parse() (*schedule, error) {
 		return parsed, err
 	case spec.ID != "" || spec.Delay != 0 || !spec.At.IsZero():
 		return parsed, errors.New("its job cannot have an id, a delay or a time")
+	case s.Missed < RunOnce || s.Missed > Skip:
+		return parsed, errors.New("set Missed to RunOnce, CatchUp or Skip")
 	case s.NoOverlap && s.Missed == CatchUp:
 		return parsed, errors.New("NoOverlap would drop the runs that CatchUp makes; limit the kind's concurrency to 1 instead")
 	case s.Every != 0 && (s.Cron != "" || s.Zone != ""):

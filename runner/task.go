@@ -36,6 +36,7 @@ type task struct {
 // claim is what the tasks of one exchange have in common.
 type claim struct {
 	line    *line
+	call    int
 	at      time.Time
 	redisAt store.Time
 	fresh   bool // the invocation had just begun, so they start whether or not they fit
@@ -60,7 +61,7 @@ func (t *task) run(ctx context.Context) (o outcome) {
 		}
 	}()
 	crash.At(ctx, crash.AfterClaim)
-	result, err := t.call(ctx, t.line.inv.middleware)
+	result, err := t.invoke(ctx, t.line.inv.middleware)
 	if t.step.Load() != nil {
 		crash.At(ctx, crash.BetweenPages)
 	} else {
@@ -69,13 +70,13 @@ func (t *task) run(ctx context.Context) (o outcome) {
 	return t.judge(result, err, time.Now())
 }
 
-func (t *task) call(ctx context.Context, middleware []Middleware) (string, error) {
+func (t *task) invoke(ctx context.Context, middleware []Middleware) (string, error) {
 	if len(middleware) == 0 {
 		return t.handler.run(ctx, t.Args())
 	}
 	var result string
 	err := middleware[0](ctx, func(ctx context.Context) (err error) {
-		result, err = t.call(ctx, middleware[1:])
+		result, err = t.invoke(ctx, middleware[1:])
 		return err
 	})
 	return result, err

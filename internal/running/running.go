@@ -14,6 +14,9 @@ import (
 // the invocation from claiming more of that kind.
 var ErrNoTime = errors.New("too little time is left in this invocation")
 
+// ErrLedgerDown, inside a free verdict, is also returned by Run: no job is to blame for it.
+var ErrLedgerDown = errors.New("the ledger is unavailable")
+
 // Job is the job that a handler's context belongs to.
 type Job interface {
 	// Record is the job as it was when it was claimed.

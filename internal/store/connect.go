@@ -28,6 +28,14 @@ func Connect(rawURL string) (redis.UniversalClient, error) {
 		// url's own error would repeat the password, and so might any part of a URL that was misread.
 		return nil, errors.New("not a Redis URL such as redis://:password@host:6379; percent-encode any @ / ? # or % in the password")
 	}
+	client, err := connect(u)
+	if err != nil && u.Query().Has("password") {
+		return nil, errors.New("the Redis URL has an unknown or wrong option; percent-encode any & in its password")
+	}
+	return client, err
+}
+
+func connect(u *url.URL) (redis.UniversalClient, error) {
 	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	var cluster bool
 	u.Scheme, cluster = strings.CutSuffix(u.Scheme, "+cluster")
@@ -47,8 +55,6 @@ func Connect(rawURL string) (redis.UniversalClient, error) {
 	case u.Query().Has("master_name"):
 		o, err := redis.ParseFailoverURL(u.String())
 		switch {
-		case err != nil && u.Query().Has("password"):
-			return nil, errors.New("the Sentinel URL has an unknown or wrong option; percent-encode any & in its password")
 		case err != nil:
 			return nil, err
 		case o.RouteByLatency || o.RouteRandomly || o.ReplicaOnly:

@@ -17,7 +17,7 @@ type Exchange struct {
 	Settle    []Settlement      `msgpack:"settle,omitempty"`
 	Want      Want              `msgpack:"want"`
 	Limits    map[string]Limit  `msgpack:"limits,omitempty"`
-	Started   bool              `msgpack:"started,omitempty"`
+	Unstarted int               `msgpack:"unstarted,omitempty"`
 	Learned   map[string]Times  `msgpack:"learned,omitempty"`
 	Progress  []Progress        `msgpack:"progress,omitempty"`
 	Readings  []Reading         `msgpack:"readings,omitempty"`

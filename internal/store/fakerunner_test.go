@@ -81,7 +81,7 @@ func (m *model) exchangeAs(t *rapid.T, i, slots int, resend bool, judge func(*st
 	r := m.runners[i]
 	r.caller.Call++
 	request := &store.Exchange{
-		Caller: r.caller, Open: r.open, LockForMS: lockFor.Milliseconds(), Started: true, Keep: m.store.Settings().Keep,
+		Caller: r.caller, Open: r.open, LockForMS: lockFor.Milliseconds(), Keep: m.store.Settings().Keep,
 		About: store.About{ID: r.caller.Token, BudgetMS: 1000}, Stopped: "idle",
 		Want: store.Want{TimeoutsMS: map[string]int64{"a": 1, "b": 1}, LeftMS: 1000, Slots: slots, Jobs: slots, Bytes: 1 << 20},
 	}

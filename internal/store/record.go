@@ -28,11 +28,11 @@ type Group struct {
 	Progress   []Progress `msgpack:"progress"`
 
 	// Only a claim sets these.
-	Lane  string `msgpack:"lane"`
-	Cut   bool   `msgpack:"cut"`   // it was cut off last time
-	Solo  int    `msgpack:"solo"`  // how often it has died alone
-	Rated bool   `msgpack:"rated"` // it was claimed under a rate limit
-	Times `msgpack:",inline"`
+	Lane    string `msgpack:"lane"`
+	Cut     bool   `msgpack:"cut"`   // it was cut off last time
+	Solo    int    `msgpack:"solo"`  // how often it has died alone
+	RatedMS int64  `msgpack:"rated"` // the shortest window of the rate limits that it was claimed under
+	Times   `msgpack:",inline"`
 }
 
 // Family is a parent's view of its children; see lua/lib/families.lua.

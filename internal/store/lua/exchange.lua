@@ -3,7 +3,7 @@
 --   caller      the lock's token; `open` if the runner believes that the lock exists
 --   lockFor     how long the lock lasts from now
 --   settle      see lib/settle.lua; want, see lib/claim.lua; limits, those declared in the runner's code
---   started     every job that was claimed under a rate limit has started
+--   unstarted   the first call of whose claim a job under a rate limit has yet to start, if any
 --   learned     new run times by kind; progress and readings, from running handlers
 --   arriving    this is the invocation's first exchange; fleet, the most invocations allowed at once
 --   stay        keep the lock even with nothing held; linger, keep it for work that is due this soon
@@ -98,9 +98,7 @@ return script.transition(function()
   learn(lock)
   held, reply.overruled = locks.settle(lock, held, request.settle or NONE)
   lock.alone = #held > 0 and lock.alone or nil
-  if request.started then
-    limits.confirm(lock)
-  end
+  limits.confirm(lock, request.unstarted)
   reply.recovered = upkeep.revive()
   add(lock.about, 'recovered', reply.recovered)
   families.review()

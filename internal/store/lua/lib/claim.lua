@@ -68,19 +68,13 @@ local function advance(lane, wanted)
   end
 end
 
-local function rated(name)
-  return name and (limits.of(name) or NONE).rate
-end
-
--- capacity returns how many of a group's jobs the runner can take. Jobs under a rate limit, and those
--- that need a full allowance, are never taken ahead.
+-- capacity returns how many of a group's jobs the runner can take. Jobs that need a full allowance are never taken ahead.
 local function capacity(lane, group, want)
   local typical, ahead = lane.kindRow.typical, 0
-  if typical and typical <= want.quick and lane.class == NORMAL
-      and not (rated('queue') or rated(lane.scope) or rated(group.route.tenant)) then
-    ahead = floor(max(want.ahead, 0) / typical)
+  if typical and typical <= want.quick and lane.class == NORMAL and group.count > want.slots then
+    ahead = min(floor(want.ahead / typical), limits.spare('queue'), limits.spare(lane.scope), limits.spare(group.route.tenant))
   end
-  return min(want.slots + ahead, want.jobs, ceil(want.bytes / (group.size + group.noted + 1)))
+  return min(want.slots + max(ahead, 0), want.jobs, ceil(want.bytes / (group.size + group.noted + 1)))
 end
 
 local function activate(lane, group, count, lock, want)
@@ -89,7 +83,7 @@ local function activate(lane, group, count, lock, want)
   jobs.move(group, ACTIVE, group.at)
   markServed(lane, group.tenant)
   for _, scope in ipairs({ 'queue', lane.scope, group.route.tenant }) do
-    group.rated = limits.grant(scope, count, lock) or group.rated
+    group.rated = earliest(group.rated, limits.grant(scope, count, lock))
   end
   want.ahead = want.ahead - max(count - want.slots, 0) * (lane.kindRow.typical or 0)
   want.slots, want.jobs = max(want.slots - count, 0), want.jobs - count
@@ -146,7 +140,7 @@ local function claimFrom(candidates, lock, want)
       elseif not lane.read then
         lane.read, lane.fetched = groups.reader(lanes.view(lane.kind, lane.class))
       end
-      advance(lane, ceil(wanted / #candidates))
+      advance(lane, ceil(min(wanted, #candidates > 1 and 2 * CHUNK_GROUPS or huge) / #candidates))
     end
   end
   upkeep.unfinished = true

@@ -3,10 +3,15 @@
 
 local indexChanges, changedViews = {}, {}
 
--- set adds or removes a member. Changes are written together, when they are next needed.
-function index.set(member, present)
-  indexChanges[member] = present
-  changedViews[string.byte(member)] = true
+-- set adds or removes a member of a view. Changes are written together, when that view is next read.
+function index.set(view, rest, present)
+  indexChanges[view .. rest] = present
+  changedViews[view] = true
+end
+
+-- touch notes a change under a prefix that spans several views.
+function index.touch(prefix)
+  changedViews[prefix] = true
 end
 
 function index.flush()
@@ -27,7 +32,7 @@ end
 
 -- range returns members of a view that come after `from`, or before it when going backwards.
 function index.range(view, from, limit, backwards)
-  if changedViews[string.byte(view)] then
+  if changedViews[view] then
     index.flush()
   end
   local first = '[' .. view

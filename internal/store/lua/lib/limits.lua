@@ -60,40 +60,57 @@ function limits.room(name)
   return room
 end
 
--- grant counts starts against a scope's rate, and reports whether it has one.
+-- spare returns how many jobs a scope lets an invocation claim ahead of its slots. Their starts are
+-- confirmed late, which wastes a little of the rate, so they get only its first quarter.
+function limits.spare(name)
+  local limit = name and limits.of(name)
+  return limit and limit.rate and floor(limit.rate / 4) - startsInWindow(rows.get(name)) or huge
+end
+
+-- grant counts starts against a scope's rate, under the call that claimed them. It returns the rate's window, if any.
 function limits.grant(name, count, lock)
   local limit = name and limits.of(name)
   if not (limit and limit.rate) then
-    return false
+    return nil
   end
   local scope = rows.get(name)
   scope.window = limit.per
   add(scope, 'pending', count)
   lock.starts = lock.starts or {}
-  add(lock.starts, name, count)
-  return true
+  lock.starts[lock.call] = lock.starts[lock.call] or {}
+  add(lock.starts[lock.call], name, count)
+  return limit.per
 end
 
--- confirm logs the starts that a lock was granted.
-function limits.confirm(lock)
-  for name in pairs(lock.starts or NONE) do
-    rows.want(name)
+local function logStarts(name, count)
+  local scope = rows.get(name)
+  local log = scope.log or {}
+  -- Starts close together share an entry, at the later time, which keeps the log to about 100 entries.
+  local slot = max(scope.window / 100, 1)
+  if #log > 0 and floor(log[#log - 1] / slot) == floor(now / slot) then
+    log[#log - 1], log[#log] = now, log[#log] + count
+  else
+    appendAll(log, { now, count })
   end
-  for name, count in pairs(lock.starts or NONE) do
-    local scope = rows.get(name)
-    local log = scope.log or {}
-    -- Starts close together share an entry, at the later time, which keeps the log to about 100 entries.
-    local slot = max(scope.window / 100, 1)
-    if #log > 0 and floor(log[#log - 1] / slot) == floor(now / slot) then
-      log[#log - 1], log[#log] = now, log[#log] + count
-    else
-      appendAll(log, { now, count })
+  scope.log, reopening[name] = log, true
+  add(scope, 'pending', -count)
+end
+
+-- confirm logs the starts that a lock was granted, by all calls or by those before the given one.
+function limits.confirm(lock, before)
+  local confirmed = {}
+  for call, starts in pairs(lock.starts or NONE) do
+    if call < (before or huge) then
+      lock.starts[call] = nil
+      for name, count in pairs(starts) do
+        rows.want(name)
+        add(confirmed, name, count)
+      end
     end
-    scope.log = log
-    add(scope, 'pending', -count)
-    reopening[name] = true
   end
-  lock.starts = nil
+  for name, count in pairs(confirmed) do
+    logStarts(name, count)
+  end
 end
 
 -- tally counts a tenant's or key's active jobs. Whenever one of its jobs leaves, there may be room for another.

@@ -5,16 +5,16 @@ timers.WORK, timers.CHORE = 'W', 'C'
 
 -- set keeps the more urgent of the row's present timer and this one.
 function timers.set(name, at, view)
-  local row, timer = rows.get(name), view .. sortable(at)
+  local row = rows.get(name)
   if row.timer then
     local oldView, oldAt = struct.unpack('>c1I6', row.timer)
     if oldView == view and oldAt <= at or oldView ~= view and view == timers.CHORE then
       return
     end
-    index.set(row.timer .. name, false)
+    index.set(oldView, sortable(oldAt) .. name, false)
   end
-  row.timer = timer
-  index.set(timer .. name, true)
+  row.timer = view .. sortable(at)
+  index.set(view, sortable(at) .. name, true)
   root.first[view] = earliest(root.first[view], at)
 end
 
@@ -60,7 +60,7 @@ function timers.run(view)
       root.first[view] = now
       break
     end
-    index.set(member, false)
+    index.set(view, string.sub(member, 2), false)
     effort = effort + (ring(string.sub(member, 8)) or 1)
   end
 end

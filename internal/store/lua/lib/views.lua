@@ -15,35 +15,35 @@ function groups.byParent(parent, which)
   return 'p' .. sortable(parent) .. string.sub(which, 1, 1)
 end
 
--- position returns a group's own view and its sort key there.
+-- position returns a group's own view, and its sort key within it.
 local function position(group)
-  local order = struct.pack('>I6I6', group.at, group.seq)
   if group.state == WAITING then
-    local view = lanes.view(group.kind, lanes.class(group), group.parked)
-    return view, view .. struct.pack('>I4', 2147483647 - group.priority) .. order
+    return lanes.view(group.kind, lanes.class(group), group.parked),
+      struct.pack('>I4I6I6', 2147483647 - group.priority, group.at, group.seq)
   end
-  local view = groups.byTime(group.state, group.kind)
-  return view, view .. order, order
+  return groups.byTime(group.state, group.kind), struct.pack('>I6I6', group.at, group.seq)
+end
+
+local function setMember(view, order, group, present)
+  index.set(view, order .. group.packed .. struct.pack('>I2', #view + #order), present)
 end
 
 local function setMembers(group, present)
-  local function set(key)
-    index.set(key .. group.packed .. struct.pack('>I2', #key), present)
+  local state, view, order = group.state, position(group)
+  if state == TAKEN or state == DELETED then
+    return setMember(groups.byTime(group.outbox and DELETED or TAKEN, ''), order, group, present)
   end
-  local _, key, order = position(group)
-  if group.state == TAKEN or group.state == DELETED then
-    return set(groups.byTime(group.outbox and DELETED or TAKEN, '') .. order)
-  end
-  if not group.retired then
-    set(key)
-    if order then
-      set(groups.byTime(group.state, '') .. order)
-    end
+  if state == WAITING then
+    setMember(view, order, group, present)
+    index.touch(WAITING)
+  elseif not group.retired then
+    setMember(view, order, group, present)
+    setMember(groups.byTime(state, ''), order, group, present)
   end
   if group.parent then
-    set(groups.byParent(group.parent, ENDED[group.state] and 'ended' or 'live') .. sortable(group.seq))
-    if group.state == FAILED or group.state == CANCELLED then
-      set(groups.byParent(group.parent, 'failed') .. sortable(group.seq))
+    setMember(groups.byParent(group.parent, ENDED[state] and 'ended' or 'live'), sortable(group.seq), group, present)
+    if state == FAILED or state == CANCELLED then
+      setMember(groups.byParent(group.parent, 'failed'), sortable(group.seq), group, present)
     end
   end
 end
@@ -75,9 +75,9 @@ end
 
 -- locate returns the filed group that holds the job which `like` describes, if there is one.
 function groups.locate(like)
-  local view, key = position(like)
+  local view, order = position(like)
   -- No packed group starts with the byte 255, so this is just past a group that starts at the job.
-  local member = index.range(view, key .. '\255', 1, true)[1]
+  local member = index.range(view, view .. order .. '\255', 1, true)[1]
   local group = member and fromMember(member)
   if group and group.seq <= like.seq and like.seq < group.seq + group.count then
     return group
