@@ -10,6 +10,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/stintjobs/stint/functions/jobs"
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/idempotency/outbox"
@@ -43,6 +45,7 @@ func Main(run func(context.Context, *App) error, checks ...func(settings.Setting
 	ctx, stop := context.WithCancelCause(ctx)
 	var level slog.LevelVar
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: &level})))
+	redis.SetLogger(redisLog{})
 
 	a, err := start(ctx, &level, stop, checks)
 	if err != nil {
@@ -54,6 +57,13 @@ func Main(run func(context.Context, *App) error, checks ...func(settings.Setting
 	if err != nil {
 		fail("stopped", err)
 	}
+}
+
+// redisLog keeps go-redis's remarks in JSON and out of the way. What matters also comes back as an error.
+type redisLog struct{}
+
+func (redisLog) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, fmt.Sprintf(format, args...))
 }
 
 func fail(message string, err error) {
