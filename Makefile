@@ -1,8 +1,8 @@
 # Needs Go and make. Each target installs whatever else it uses, saying so first.
 
 .DEFAULT_GOAL := help
-.PHONY: help demo dev test test-all test-valkey test-redis8 crash-test bench lint build dist \
-	build-CronFunction build-HttpFunction
+.PHONY: help demo dev test test-all test-valkey test-redis6 test-redis8 test-outside test-bench \
+	crash-test bench lint build dist build-CronFunction build-HttpFunction
 
 LAMBDA_ARCH ?= arm64
 PACKAGES ?= ./...
@@ -36,9 +36,19 @@ test-valkey: ## Test on Valkey (needs micromamba)
 	scripts/conda-tool valkey 'valkey-server=9'
 	STINT_TEST_REDIS_URL= STINT_TEST_REDIS_SERVER="$(CURDIR)/.tools/valkey/bin/valkey-server" $(TEST) $(PACKAGES) $(ARGS)
 
+test-redis6: ## Test on Redis 6.2 (needs micromamba)
+	scripts/conda-tool redis6 'redis-server=6.2'
+	STINT_TEST_REDIS_URL= STINT_TEST_REDIS_SERVER="$(CURDIR)/.tools/redis6/bin/redis-server" $(TEST) $(PACKAGES) $(ARGS)
+
 test-redis8: ## Test on Redis 8 (needs micromamba)
 	scripts/conda-tool redis8 'redis-server=8'
 	STINT_TEST_REDIS_URL= STINT_TEST_REDIS_SERVER="$(CURDIR)/.tools/redis8/bin/redis-server" $(TEST) $(PACKAGES) $(ARGS)
+
+test-outside: ## Follow the README in an empty folder, on a clone of the last commit (needs git)
+	scripts/from-outside
+
+test-bench: ## Test the benchmark's own code, which is a module apart
+	go -C bench test ./... $(ARGS)
 
 crash-test: ## Kill invocations at random and check every effect (ARGS=-short)
 	go run ./internal/cmd/crashtest $(ARGS)

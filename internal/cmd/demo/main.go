@@ -3,12 +3,14 @@
 package main
 
 import (
+	"archive/zip"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -21,7 +23,7 @@ const (
 )
 
 func main() {
-	binary := flag.String("function", "bin/cron/bootstrap", "the cron function, as make build writes it")
+	binary := flag.String("function", "bin/cron/bootstrap", "the cron function, as make build writes it, or its zip from make dist")
 	documents := flag.Int("documents", 2000, "how many documents to create")
 	flag.Parse()
 
@@ -40,6 +42,17 @@ func main() {
 func run(ctx context.Context, binary string, documents int) error {
 	if documents < 1 {
 		return errors.New("-documents must be 1 or more")
+	}
+	if filepath.Ext(binary) == ".zip" {
+		dir, err := os.MkdirTemp("", "stint-demo-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		if err := unzip(binary, dir); err != nil {
+			return fmt.Errorf("unpack %s: %w", binary, err)
+		}
+		binary = filepath.Join(dir, "bootstrap")
 	}
 	start := time.Now()
 	fmt.Println("Starting Redis, Postgres, an SMTP server and Lambda's emulator.")
@@ -68,4 +81,14 @@ func run(ctx context.Context, binary string, documents int) error {
 	}
 	fmt.Printf("\nNo mail came twice, and none was lost in silence. That took %.0f s.\n", time.Since(start).Seconds())
 	return nil
+}
+
+// unzip keeps the execute bits that the archive has and adds none, as Lambda does.
+func unzip(archive, dir string) error {
+	files, err := zip.OpenReader(archive)
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	return os.CopyFS(dir, files)
 }
