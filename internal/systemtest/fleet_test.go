@@ -49,11 +49,11 @@ func newFleet(t *testing.T, redisURL, databaseURL, name string) *fleet {
 	return f
 }
 
-func (f *fleet) start(sandboxes int, options ...runner.Option) {
+func (f *fleet) start(sandboxes int) {
 	for range sandboxes {
 		q := openQueue(f.t, f.redisURL, queue.Config{Name: f.queue.Name()})
 		config := runner.Config{LockDuration: lockDuration, Linger: -1, Logger: quiet}
-		r, err := runner.New(q, config, handlers(f.receiver, openLedger(f.t, f.databaseURL)), runner.Options(options...))
+		r, err := runner.New(q, config, handlers(f.receiver, openLedger(f.t, f.databaseURL)))
 		check(f.t, err)
 		f.repeat(func() { f.invoke(r) })
 	}

@@ -191,5 +191,7 @@ func TestNoRequestIsOverTenMegabytes(t *testing.T) {
 	for n := range parents {
 		s.enqueue(named(heavy, fmt.Sprint("parent ", n)))
 	}
-	equal(t, "completed", s.run().Completed, parents*(children+1))
+	if report := s.run(); report.Completed != parents*(children+1) {
+		t.Fatalf("want every parent and child completed, got %+v\nleaving %+v", report, s.stats())
+	}
 }

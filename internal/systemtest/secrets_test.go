@@ -105,7 +105,7 @@ func useEverything(t *testing.T, env settings.Settings, said *transcript) {
 	pages, err := dashboard.New(dashboard.Config{Queues: r.Queues(), Ledger: ledger, Token: token})
 	check(t, err)
 	visit := func(server http.Handler, path, bearer string) {
-		page, err := httputil.DumpResponse(request(server, http.MethodGet, path, bearer, nil).Result(), true) //nolint:bodyclose // it is in memory
+		page, err := httputil.DumpResponse(request(server, http.MethodGet, path, bearer, nil).Result(), true)
 		said.note(string(page), err)
 	}
 
