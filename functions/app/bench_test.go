@@ -62,7 +62,8 @@ func BenchmarkColdStart(b *testing.B) {
 		}
 	}))
 	defer lambda.Close()
-	env := append(newWorld(b, nil).env, "AWS_LAMBDA_RUNTIME_API="+lambda.Listener.Addr().String(), "STINT_WAKE_TARGET=cron",
+	env := newWorld(b, nil).env
+	env = append(env, "AWS_LAMBDA_RUNTIME_API="+lambda.Listener.Addr().String(), "STINT_WAKE_TARGET=cron",
 		"AWS_ENDPOINT_URL="+lambda.URL, "STINT_DATABASE_URL="+local.DatabaseURL(b), "STINT_SMTP_URL=smtp://127.0.0.1:1", "STINT_MAIL_FROM=a@example.com")
 
 	var times []time.Duration

@@ -91,5 +91,5 @@ func (w world) deploy(t testing.TB, onEnd func(devstack.Invocation), env ...stri
 
 func waitForCompleted(t testing.TB, q *queue.Queue, n int) {
 	t.Helper()
-	local.Eventually(t, "the jobs to complete", func() bool { return int(must(q.Stats(t.Context())).Counts.Completed) == n })
+	local.Eventually(t, "the jobs to complete", func() bool { return must(q.Stats(t.Context())).Counts.Completed == n })
 }

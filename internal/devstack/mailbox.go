@@ -74,7 +74,9 @@ func (s *Stack) KillInMidMail(ctx context.Context) error {
 	if _, err := s.ledger.Pool().Exec(ctx, `INSERT INTO documents (owner_email, title) VALUES ($1, 'Contract')`, InterruptedOwner); err != nil {
 		return err
 	}
-	s.background.Go(func() { _, _ = s.Cron.Invoke(context.WithoutCancel(ctx), []byte(`{"enqueue": [{"kind": "reminders"}]}`)) })
+	s.background.Go(func() {
+		_, _ = s.Cron.Invoke(context.WithoutCancel(ctx), []byte(`{"enqueue": [{"kind": "reminders"}]}`))
+	})
 	select {
 	case <-killed:
 		return nil
