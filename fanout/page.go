@@ -22,7 +22,8 @@ const maxBatches = 200
 type page struct {
 	chunk  store.Chunk
 	room   int
-	closes time.Time // a slow source hands in what it has by then
+	// A slow source hands in what it has by closes, which counts from its first child.
+	closes, deadline time.Time
 
 	parent   *store.Job
 	idPrefix string
@@ -35,7 +36,7 @@ func makePage[Args any](ctx context.Context, source Source[Args], args Args, par
 	q, stored := parent.Stored()
 	deadline, _ := ctx.Deadline()
 	p := &page{
-		room: c.window - (family.Made - family.Completed - family.Failed), closes: time.Now().Add(min(time.Until(deadline)/2, time.Second)),
+		room: c.window - (family.Made - family.Completed - family.Failed), deadline: deadline,
 		parent: stored, idPrefix: idPrefix(q, stored), made: family.Made, origin: store.OriginOf(ctx),
 	}
 	step := &store.Step{Cursor: family.Cursor, AllMade: family.AllMade, Keep: c.keep, FailFast: c.failFast}
@@ -80,6 +81,9 @@ func (p *page) add(child job.Job) (bool, error) {
 	}
 	if p.chunk.Jobs >= p.room || !p.chunk.Fits(&spec) || len(p.chunk.Batches) >= maxBatches {
 		return false, nil
+	}
+	if p.chunk.Jobs == 0 {
+		p.closes = time.Now().Add(min(time.Until(p.deadline)/2, time.Second))
 	}
 	spec.Tenant, spec.Priority = cmp.Or(spec.Tenant, p.parent.Tenant), cmp.Or(spec.Priority, p.parent.Priority)
 	p.chunk.Add(&spec, p.idPrefix+strconv.Itoa(p.made+p.chunk.Jobs+1), p.origin)

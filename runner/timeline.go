@@ -37,7 +37,7 @@ func newTimeline(ctx context.Context, budget time.Duration) (timeline, error) {
 		start:       start,
 		handlersEnd: deadline.Add(-reserve),
 		abandon:     deadline.Add(-reserve * 2 / 3),
-		end:         deadline.Add(-reserve / 5),
+		end:         deadline.Add(-reserve / 3),
 		deadline:    deadline,
 	}, nil
 }

@@ -181,10 +181,13 @@ func TestNoRequestIsOverTenMegabytes(t *testing.T) {
 	// The pages end together, so that one exchange could settle several.
 	heavy := job.Kind[work]("heavy")
 	var pages sync.WaitGroup
+	var begun sync.Map
 	pages.Add(parents)
 	s.deploy(fanout.From(heavy, fanout.Slice(func(_ context.Context, w work) ([]job.Job, error) {
 		jobs := large(w.Name)
-		pages.Done()
+		if _, again := begun.LoadOrStore(w.Name, true); !again {
+			pages.Done()
+		}
 		pages.Wait()
 		return jobs, nil
 	}), nil))

@@ -54,6 +54,8 @@ end
 
 local function claim(lock, held, reply)
   reply.groups, reply.cancel = {}, {}
+  -- Every exchange reads all that the lock holds, so it takes few groups beyond its slots.
+  want.groups = min(max(2 * CHUNK_GROUPS - #held, want.slots), CHUNK_GROUPS)
   for i, group in ipairs(lanes.claim(lock, want)) do
     reply.groups[i] = showClaimed(group)
     add(lock.about, 'claimed', group.count)

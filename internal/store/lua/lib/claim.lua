@@ -4,7 +4,7 @@
 --   left, fresh     its time left; whether it has just begun, when it tries anything
 --   slots           jobs that it can start at once
 --   ahead, quick    microseconds of work that it may hold besides, of kinds that take no longer than `quick`
---   jobs, bytes     the most that it takes in all
+--   jobs, bytes     the most that it takes in all; groups, the same for groups, which the exchange sets
 --   suspects        'first' or 'last' if it is empty-handed and can run a suspect alone
 
 local function fits(lane, want)
@@ -38,18 +38,23 @@ end
 
 -- best picks among lanes by priority, then by whose tenant was served longest ago, then by age.
 local function best(candidates)
-  local chosen, top = nil, nil
-  for _, lane in ipairs(candidates) do
-    local head = not lane.done and lane.head
-    if head and (not top or head.priority > top.priority or head.priority == top.priority
-        and (head.served < top.served or head.served == top.served and head.seq < top.seq)) then
-      chosen, top = lane, head
+  local chosen, priority, served, seq = nil, -huge, nil, nil
+  for i = 1, #candidates do
+    local head = candidates[i].head
+    if (head.priority > priority or head.priority == priority and (head.served < served or head.served == served and head.seq < seq))
+        and not candidates[i].done then
+      chosen, priority, served, seq = candidates[i], head.priority, head.served, head.seq
     end
   end
   return chosen
 end
 
-local function markServed(lane, tenant)
+-- markServed sends a tenant to the back, in all lanes that it heads. With one tenant there is no back.
+local function markServed(lane, tenant, candidates)
+  if not candidates.mixed and lane.head.tenant == tenant then
+    return
+  end
+  candidates.mixed = true
   add(root, 'served', 1)
   for _, head in pairs(root.heads) do
     if head == lane.head or head.tenant == tenant then
@@ -81,9 +86,11 @@ local function activate(lane, group, count, lock, want)
   lanes.served(group, group.count - count)
   group = groups.take(group, group.seq, count)
   jobs.move(group, ACTIVE, group.at)
-  markServed(lane, group.tenant)
   for _, scope in ipairs({ 'queue', lane.scope, group.route.tenant }) do
-    group.rated = earliest(group.rated, limits.grant(scope, count, lock))
+    local window = limits.grant(scope, count, lock)
+    if window then
+      group.rated = earliest(group.rated, window)
+    end
   end
   want.ahead = want.ahead - max(count - want.slots, 0) * (lane.kindRow.typical or 0)
   want.slots, want.jobs = max(want.slots - count, 0), want.jobs - count
@@ -125,13 +132,22 @@ end
 
 local function claimFrom(candidates, lock, want)
   local claimed = {}
+  for _, lane in ipairs(candidates) do
+    candidates.mixed = candidates.mixed or lane.head.tenant ~= candidates[1].head.tenant or lane.head.served ~= candidates[1].head.served
+  end
   for _ = 1, CHUNK_GROUPS + 2 * #candidates do
+    if #claimed >= want.groups then
+      return claimed
+    end
     local lane = want.jobs > 0 and (want.slots > 0 or want.ahead > 0) and best(candidates)
     if not lane then
       return claimed
     elseif lane.group then
+      local before = #claimed
       if not step(lane, lock, want, claimed) then
         return claimed
+      elseif #claimed > before then
+        markServed(lane, claimed[#claimed].tenant, candidates)
       end
     else
       local wanted = min(want.jobs, want.slots + max(want.ahead, 0) / (lane.kindRow.typical or huge))
@@ -140,7 +156,7 @@ local function claimFrom(candidates, lock, want)
       elseif not lane.read then
         lane.read, lane.fetched = groups.reader(lanes.view(lane.kind, lane.class))
       end
-      advance(lane, ceil(min(wanted, #candidates > 1 and 2 * CHUNK_GROUPS or huge) / #candidates))
+      advance(lane, ceil(min(wanted, #candidates > 1 and want.groups or huge) / #candidates))
     end
   end
   upkeep.unfinished = true

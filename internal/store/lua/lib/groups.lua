@@ -14,22 +14,30 @@
 --   retired      retention has dropped it, and only its parent still sees it
 --   cancelling   it is active, and a caller has cancelled it
 
+-- Most groups have none of these, and making room for them would double every group's table.
+local MARKS = { 'named', 'outbox', 'parent', 'family', 'key', 'cut', 'deaths', 'solo', 'parked', 'retired', 'cancelling' }
+local FIRST_MARK = 13
+
 local function fromList(f)
-  return {
+  local group = {
     state = f[1], at = f[2], seq = f[3], count = f[4], ids = f[5], kind = f[6], tenant = f[7], priority = f[8],
-    since = f[9], size = f[10], noted = f[11], claimed = f[12], named = f[13], outbox = f[14], parent = f[15],
-    family = f[16], key = f[17], cut = f[18], deaths = f[19], solo = f[20], parked = f[21], retired = f[22],
-    cancelling = f[23],
+    since = f[9] or nil, size = f[10], noted = f[11], claimed = f[12] or nil,
   }
+  for i = FIRST_MARK, #f, 2 do
+    group[MARKS[f[i]]] = f[i + 1]
+  end
+  return group
 end
 
 local function toList(g)
-  return {
-    g.state, g.at, g.seq, g.count, g.ids, g.kind, g.tenant, g.priority,
-    g.since, g.size, g.noted, g.claimed, g.named, g.outbox, g.parent,
-    g.family, g.key, g.cut, g.deaths, g.solo, g.parked, g.retired,
-    g.cancelling,
-  }
+  local f = { g.state, g.at, g.seq, g.count, g.ids, g.kind, g.tenant, g.priority, g.since or false, g.size, g.noted, g.claimed or false }
+  for i = 1, #MARKS do
+    if g[MARKS[i]] then
+      f[#f + 1] = i
+      f[#f + 1] = g[MARKS[i]]
+    end
+  end
+  return f
 end
 
 function groups.pack(group)

@@ -77,7 +77,10 @@ function jobs.move(group, state, at, note, event)
     group.since = from == DELAYED and min(group.at, now) or now
     at = lanes.nextTurn(group)
   end
-  group.state, group.parked, group.retired, group.cancelling = state, nil, nil, nil
+  group.state, group.packed = state, nil
+  if group.parked or group.retired or group.cancelling then -- storing nil in an absent field can grow the table
+    group.parked, group.retired, group.cancelling = nil, nil, nil
+  end
   group.at = at or now
   group.claimed = state == ACTIVE and now or nil
   if note or event or not keepsPlace then

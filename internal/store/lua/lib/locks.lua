@@ -22,7 +22,7 @@ function locks.hold(lock, held)
   table.sort(held, function(a, b) return a.seq < b.seq end)
   lock.held = {}
   for i, group in ipairs(held) do
-    lock.held[i] = groups.pack(group)
+    lock.held[i] = group.packed or groups.pack(group)
   end
 end
 
@@ -53,7 +53,7 @@ function locks.cancel(lock, seq)
   for _, group in ipairs(locks.held(lock)) do
     if group.seq <= seq and seq < group.seq + group.count then
       group = groups.split(group, seq, seq + 1, function(rest) append(held, rest) end)
-      group.cancelling = true
+      group.cancelling, group.packed = true, nil
       if group.family then
         families.sweep(seq, 'cancel')
       end

@@ -17,7 +17,10 @@ local function apply(group, entry)
     group.cut = entry.cut or group.cut
     return locks.release(group, WAITING, group.at, note)
   end
-  group.cut, group.deaths, group.solo = verdict == 'cut_off' or entry.cut or nil, nil, nil
+  local cut = verdict == 'cut_off' or entry.cut or nil
+  if cut or group.cut or group.deaths then
+    group.cut, group.deaths, group.solo = cut, nil, nil
+  end
   if verdict == 'completed' or verdict == 'failed' then
     locks.release(group, verdict == 'completed' and COMPLETED or FAILED, nil, note)
   elseif verdict == 'cut_off' then
