@@ -1,9 +1,11 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -35,6 +37,9 @@ func InTx[M, R any](ctx context.Context, l *Ledger, g Guard,
 		})
 		if lost, ok := errors.AsType[lostCommitError](err); ok {
 			err = a.confirmCommit(ctx, lost.error)
+		}
+		if errors.Is(err, errTxTimeout) {
+			err = cmp.Or(a.outage(ctx), err)
 		}
 		if err != nil {
 			return result, a.failUnmarked(ctx, err)
@@ -100,8 +105,11 @@ func (a *attempt) runInTx(ctx context.Context, tx pgx.Tx, effect txEffect) error
 	switch {
 	case a.lockGone():
 		return lockLost()
+	case ctx.Err() != nil && conn.IsClosed() && !a.timedOutLastTime():
+		// A slow statement looks just like a connection that has died in silence, so the first is free.
+		return unavailable(fmt.Errorf("%w of %s, with no answer from Postgres", errTxTimeout, a.Timeout))
 	case ctx.Err() != nil:
-		return errors.Join(fmt.Errorf("rolled back after its timeout of %s", a.Timeout), err)
+		return errors.Join(fmt.Errorf("%w of %s", errTxTimeout, a.Timeout), err)
 	case err != nil && (blocked(err) || conn.IsClosed()):
 		return classify(conn, err)
 	case err != nil:
@@ -117,6 +125,27 @@ func (a *attempt) runInTx(ctx context.Context, tx pgx.Tx, effect txEffect) error
 		return lostCommitError{err}
 	}
 	return err
+}
+
+var errTxTimeout = errors.New("rolled back after its timeout")
+
+// timedOutLastTime is also true outside a job, where there is no attempt to spare.
+func (a *attempt) timedOutLastTime() bool {
+	if a.job == nil {
+		return true
+	}
+	history := a.job.Record().History
+	return len(history) > 0 && strings.Contains(history[len(history)-1].Error, errTxTimeout.Error())
+}
+
+// outage tells a silent ledger, which costs the job no attempt, from a slow effect, which does.
+func (a *attempt) outage(ctx context.Context) error {
+	ctx, cancel := a.writeContext(ctx)
+	defer cancel()
+	if _, err := a.ledger.read(ctx, a.id); errors.Is(err, ErrUnavailable) {
+		return err
+	}
+	return nil
 }
 
 // confirmCommit reads the row. If that is not there yet, the next attempt finds it or redoes the work.

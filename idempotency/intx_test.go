@@ -12,6 +12,7 @@ import (
 
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/internal/crash"
+	"github.com/stintjobs/stint/runner/job"
 )
 
 func (f *fixture) wantPayments(want int) {
@@ -42,6 +43,23 @@ func TestFrozenTransactionDoesNotBlockItsSuccessor(t *testing.T) {
 		t.Fatal("the thawed holder succeeded")
 	}
 	f.wantPayments(1)
+}
+
+func TestATransactionThatGetsNoAnswerIsFreeOnceAndThenSpendsAttempts(t *testing.T) {
+	f := setup(t)
+	g, j := reminder("1"), newJob("job-1")
+	g.Timeout = time.Second
+	for _, wantFree := range []bool{true, false} {
+		_, err := idempotency.InTx(f.in(j), f.Ledger, g, func(ctx context.Context, tx pgx.Tx, _ none) (none, error) {
+			_, err := tx.Exec(ctx, "SET LOCAL statement_timeout = 0; SELECT pg_sleep(5)")
+			return none{}, err
+		})
+		if err == nil || errors.Is(err, idempotency.ErrUnavailable) != wantFree {
+			t.Fatalf("got %v, want it to be free: %t", err, wantFree)
+		}
+		j.record.History = []job.Attempt{{Error: err.Error()}}
+		g.Key, g.Mark, g.Undo = "2", idempotency.Statement{}, idempotency.Statement{} // the first may still hold its rows
+	}
 }
 
 func TestEffectCannotEndTheGuardsTransaction(t *testing.T) {
