@@ -112,7 +112,7 @@ func binarySQL(conn *pgx.Conn, sql string, args ...any) Statement {
 	return Statement{sql: sql, args: args, types: &pgconn.StatementDescription{ParamOIDs: oids}}
 }
 
-// pipeline sends unprepared statements in one round trip, and scans the rows of the last.
+// pipeline sends statements in one round trip, and scans the rows of the last.
 // Unless a transaction is open they form one, which is committed without a further word from
 // this process. The first error stops the rest.
 func pipeline(ctx context.Context, conn *pgx.Conn, scan scanner, statements ...Statement) error {
@@ -122,7 +122,15 @@ func pipeline(ctx context.Context, conn *pgx.Conn, scan scanner, statements ...S
 		if err := params.Build(conn.TypeMap(), s.types, s.args); err != nil {
 			return err
 		}
-		batch.ExecParams(s.sql, params.ParamValues, nil, params.ParamFormats, []int16{pgx.BinaryFormatCode})
+		name, err := prepare(ctx, conn.PgConn(), s)
+		switch binary := []int16{pgx.BinaryFormatCode}; {
+		case err != nil:
+			return err
+		case name != "":
+			batch.ExecPrepared(name, params.ParamValues, params.ParamFormats, binary)
+		default:
+			batch.ExecParams(s.sql, params.ParamValues, nil, params.ParamFormats, binary)
+		}
 	}
 	results := conn.PgConn().ExecBatch(ctx, &batch)
 	var scanErr error

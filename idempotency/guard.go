@@ -62,6 +62,8 @@ type Statement struct {
 	args []any
 	// types describes args, if their Go types fix their Postgres types.
 	types *pgconn.StatementDescription
+	// frequent marks a statement that is worth preparing.
+	frequent bool
 }
 
 // SQL makes a statement whose parameters are $1, $2 and so on.

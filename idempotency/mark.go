@@ -160,6 +160,9 @@ func (a *attempt) claimAndMark(ctx context.Context, conn *pgx.Conn, c *claim, ti
 		statements = append(statements, a.markStatement())
 		scan = func(rows pgx.Rows) error { return rows.Scan(&returned) }
 	}
+	for i := range statements {
+		statements[i].frequent = true
+	}
 	err := pipeline(ctx, conn, scan, statements...)
 	const uniqueViolation = "23505"
 	pgErr, _ := errors.AsType[*pgconn.PgError](err)

@@ -1,0 +1,47 @@
+package idempotency
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+const (
+	preparedKey = "stint.prepared"
+	// An application that builds a new mark for every job must not fill the server's memory.
+	maxPrepared = 64
+)
+
+// prepared is one connection's statements, by their SQL. It is nil behind a pooler,
+// where the next transaction may meet a server that has never seen them.
+type prepared map[string]string
+
+// prepare returns the name under which the connection has prepared a frequent statement, or "".
+// Planning is most of what a mark costs, and marks cannot share a statement as the ledger's own do.
+func prepare(ctx context.Context, conn *pgconn.PgConn, s Statement) (string, error) {
+	if !s.frequent {
+		return "", nil
+	}
+	names, known := conn.CustomData()[preparedKey].(prepared)
+	if !known {
+		// A pooler greets its clients with a process id of its own making.
+		backend := conn.ExecParams(ctx, "SELECT pg_backend_pid()", nil, nil, nil, nil).Read()
+		if backend.Err != nil {
+			return "", backend.Err
+		}
+		if string(backend.Rows[0][0]) == strconv.FormatUint(uint64(conn.PID()), 10) {
+			names = prepared{}
+		}
+		conn.CustomData()[preparedKey] = names
+	}
+	if names == nil || names[s.sql] != "" || len(names) == maxPrepared {
+		return names[s.sql], nil
+	}
+	name := "stint_" + strconv.Itoa(len(names))
+	if _, err := conn.Prepare(ctx, name, s.sql, nil); err != nil {
+		return "", err
+	}
+	names[s.sql] = name
+	return name, nil
+}
