@@ -290,7 +290,10 @@ func TestAFinalStepResumesItsReadingAfterAnInterruption(t *testing.T) {
 			var f fixture
 			f = setUp(t, queue.Retention{}, fanout.Handle(numbers, upTo, nothing, func(handler context.Context, _ int, children *fanout.Children) error {
 				read := 0
-				for child := range children.Resume(handler) {
+				for child, err := range children.Resume(handler) {
+					if err != nil {
+						return err
+					}
 					if read++; read == 1 {
 						firsts = append(firsts, string(child.Args))
 					}

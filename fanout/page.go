@@ -20,8 +20,8 @@ const maxBatches = 200
 
 // page collects one script's worth of children from a source.
 type page struct {
-	chunk  store.Chunk
-	room   int
+	chunk store.Chunk
+	room  int
 	// A slow source hands in what it has by closes, which counts from its first child.
 	closes, deadline time.Time
 

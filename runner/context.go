@@ -15,6 +15,12 @@ func WithInvocationID(ctx context.Context, id string) context.Context {
 	return context.WithValue(ctx, invocationIDKey{}, id)
 }
 
+type wokenKey struct{}
+
+// Woken marks the invocation that Run makes of ctx as started by a wake. Any other counts as a tick,
+// so that a stopped tick shows even while wakes keep coming.
+func Woken(ctx context.Context) context.Context { return context.WithValue(ctx, wokenKey{}, true) }
+
 // Current returns the job whose handler or middleware was given ctx, as it was when it was claimed.
 // This attempt's number is its AttemptsSpent plus one.
 func Current(ctx context.Context) (job.Record, bool) {

@@ -22,7 +22,7 @@ type Hooks struct {
 	Cancelled func(context.Context, job.Record)
 }
 
-func (h Hooks) apply(r *Runner, _ *served) error {
+func (h Hooks) apply(r *Runner, _ *served) error { //nolint:unparam // it implements Option
 	r.hooks = append(r.hooks, h)
 	return nil
 }

@@ -82,7 +82,7 @@ func (l *line) request(now time.Time) *store.Exchange {
 	inv, settings := l.inv, l.store.Settings()
 	l.lock.Call++
 	request := &store.Exchange{
-		Caller: l.lock.Caller, Open: l.lock.open, Arriving: !l.visited, Stay: l.staysForOthers(),
+		Caller: l.lock.Caller, Open: l.lock.open, Arriving: !l.visited, Woken: inv.calls.Value(wokenKey{}) != nil, Stay: l.staysForOthers(),
 		LockForMS: min(inv.config.LockDuration, inv.time.end.Sub(now)).Milliseconds(),
 		About:     store.About{ID: inv.id, BudgetMS: inv.time.budget().Milliseconds(), UsedMS: now.Sub(inv.time.start).Milliseconds()},
 		Want:      l.want(now), Limits: l.limits, Keep: settings.Keep, Stopped: string(cmp.Or(inv.stopped, StopIdle)),

@@ -59,7 +59,7 @@ func Serve(q *queue.Queue, options ...Option) Option {
 // what next returns, or an error of its own. [Current] gives it the job.
 type Middleware func(ctx context.Context, next func(context.Context) error) error
 
-func (m Middleware) apply(r *Runner, _ *served) error {
+func (m Middleware) apply(r *Runner, _ *served) error { //nolint:unparam // it implements Option
 	r.middleware = append(r.middleware, m)
 	return nil
 }
@@ -68,7 +68,7 @@ func (m Middleware) apply(r *Runner, _ *served) error {
 // If it fails, jobs still run, and Run returns its error.
 type BeforeFunc func(ctx context.Context, queues []*queue.Queue) error
 
-func (f BeforeFunc) apply(r *Runner, _ *served) error {
+func (f BeforeFunc) apply(r *Runner, _ *served) error { //nolint:unparam // it implements Option
 	r.before = append(r.before, f)
 	return nil
 }
@@ -77,7 +77,7 @@ func (f BeforeFunc) apply(r *Runner, _ *served) error {
 // which may be within a tenth of a second. Run returns its error.
 type AfterFunc func(ctx context.Context, report Report) error
 
-func (f AfterFunc) apply(r *Runner, _ *served) error {
+func (f AfterFunc) apply(r *Runner, _ *served) error { //nolint:unparam // it implements Option
 	r.after = append(r.after, f)
 	return nil
 }

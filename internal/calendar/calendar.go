@@ -60,7 +60,7 @@ func Parse(expression, zone string) (*Cron, error) {
 		spelt[i] = spellOut(field, fullRanges[i])
 	}
 	const leapYearGap = 50 // years in which even 29 February on one weekday comes round
-	parsed, err := cron.NewParser(options).WithMaxSearchYears(leapYearGap).Parse("TZ=UTC " + strings.Join(spelt, " "))
+	parsed, err := cron.MustNewParser(options).WithMaxSearchYears(leapYearGap).Parse("TZ=UTC " + strings.Join(spelt, " "))
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a crontab expression: %w", expression, err)
 	}

@@ -19,7 +19,7 @@ const (
 	BetweenPages Step = "between pages"
 )
 
-// ErrKilled, as the cause of its context's end, makes Run stop without another word to Redis.
+// ErrKilled makes Run stop without another word to Redis, if it is why Run's context ended.
 var ErrKilled = errors.New("killed by the test")
 
 type key struct{}

@@ -10,11 +10,11 @@ import (
 	"github.com/stintjobs/stint/runner/job"
 )
 
-// ErrNoTime, returned by a handler, hands its job back at no cost and stops
+// ErrNoTime from a handler hands its job back at no cost, and stops
 // the invocation from claiming more of that kind.
 var ErrNoTime = errors.New("too little time is left in this invocation")
 
-// ErrLedgerDown, inside a free verdict, is also returned by Run: no job is to blame for it.
+// ErrLedgerDown inside a free verdict is also returned by Run: no job is to blame for it.
 var ErrLedgerDown = errors.New("the ledger is unavailable")
 
 // Job is the job that a handler's context belongs to.

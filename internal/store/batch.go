@@ -105,7 +105,7 @@ func (c *Chunk) append(b Batch) {
 
 // A group's size stands for each of its jobs, so large ones join only those of about their own size.
 func (b *Batch) takes(other *Batch) bool {
-	sizeClass := func(size int) int { return bits.Len(uint(size) >> 10) } //nolint:gosec // a length
+	sizeClass := func(size int) int { return bits.Len(uint(size) >> 10) }
 	return b.route == other.route && b.Debounce == "" && b.Throttle == "" &&
 		len(b.IDs)+len(other.IDs) <= groupJobs && sizeClass(b.Size) == sizeClass(other.Size)
 }

@@ -58,20 +58,29 @@ func (q *Queue) Wake(ctx context.Context) {
 	if q.settings.Wake == nil {
 		return
 	}
-	reply, _, err := transition[enqueued](ctx, q, wakeScript, &struct {
-		Caller `msgpack:",inline"`
-		Fleet  int `msgpack:"fleet"`
-	}{Fleet: q.settings.Fleet})
+	reply, _, err := transition[enqueued](ctx, q, wakeScript, &wakeRequest{Fleet: q.settings.Fleet})
 	q.logFailedWake(ctx, err)
 	if reply.Wake {
 		q.wake(ctx)
 	}
 }
 
+type wakeRequest struct {
+	Caller `msgpack:",inline"`
+	Fleet  int  `msgpack:"fleet"`
+	Failed bool `msgpack:"failed,omitempty"`
+}
+
 func (q *Queue) wake(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
 	defer cancel()
-	q.logFailedWake(ctx, q.settings.Wake(ctx))
+	err := q.settings.Wake(ctx)
+	q.logFailedWake(ctx, err)
+	// After a refusal the next enqueue may try again. After silence the wake may yet arrive,
+	// and it stays counted for a few seconds, so that not every enqueue waits for one.
+	if err != nil && ctx.Err() == nil {
+		_, _, _ = transition[enqueued](ctx, q, wakeScript, &wakeRequest{Failed: true})
+	}
 }
 
 func (q *Queue) logFailedWake(ctx context.Context, err error) {

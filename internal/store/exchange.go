@@ -22,6 +22,7 @@ type Exchange struct {
 	Progress  []Progress        `msgpack:"progress,omitempty"`
 	Readings  []Reading         `msgpack:"readings,omitempty"`
 	Arriving  bool              `msgpack:"arriving,omitempty"`
+	Woken     bool              `msgpack:"woken,omitempty"`
 	Fleet     int               `msgpack:"fleet,omitempty"`
 	Stay      bool              `msgpack:"stay,omitempty"`
 	LingerMS  int64             `msgpack:"linger,omitempty"`

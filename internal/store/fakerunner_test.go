@@ -116,7 +116,7 @@ func (m *model) exchangeAs(t *rapid.T, i, slots int, resend bool, judge func(*st
 	}
 	m.settled(settled, request.Settle)
 	m.claimed(t, reply)
-	r.open, r.expires, r.held = reply.Open, reply.Now+store.Time(lockFor.Milliseconds()), append(kept, reply.Claimed...)
+	r.open, r.expires, r.held = reply.Open, reply.Now+store.Time(lockFor.Milliseconds()), slices.Concat(kept, reply.Claimed)
 	return reply
 }
 

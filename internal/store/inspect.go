@@ -109,6 +109,7 @@ type Stats struct {
 	Paused        bool     `msgpack:"paused"`
 	PausedTenants []string `msgpack:"pausedTenants"`
 	Seen          Time     `msgpack:"seen"`
+	Ticked        Time     `msgpack:"ticked"`
 	Fleet         int      `msgpack:"fleet"`
 	Oldest        Time     `msgpack:"oldest"`
 	NextDue       Time     `msgpack:"nextDue"`

@@ -79,7 +79,7 @@ func body(o options, args []byte) string {
 		return "\x00\x00" + string(args)
 	}
 	packed := pack(o)
-	return string(binary.BigEndian.AppendUint16(nil, uint16(len(packed)))) + packed + string(args) //nolint:gosec // under 200 bytes
+	return string(binary.BigEndian.AppendUint16(nil, uint16(len(packed)))) + packed + string(args)
 }
 
 // setRecord leaves the job missing if the record is not one.
@@ -102,7 +102,7 @@ func (j *Job) setRecord(record string) {
 
 // jobs pairs groups with the records and notes that came with them.
 func (c contents) jobs(groups []Group) ([]Job, error) {
-	jobs := make([]Job, 0, len(c.records))
+	jobs, states := make([]Job, 0, len(c.records)), c.states
 	for g := range groups {
 		group := &groups[g]
 		var ids []string
@@ -114,8 +114,8 @@ func (c contents) jobs(groups []Group) ([]Job, error) {
 			record, _ := c.records[len(jobs)].(string)
 			j.setRecord(record)
 			if group.Noted {
-				state, _ := c.states[0].(string)
-				j.note, c.states = state[min(placeSize, len(state)):], c.states[1:]
+				state, _ := states[0].(string)
+				j.note, states = state[min(placeSize, len(state)):], states[1:]
 			}
 			jobs = append(jobs, j)
 		}
@@ -229,7 +229,7 @@ func (j *Job) RecordAs(queue string, state job.State, at Time, note Note) job.Re
 		Invocation: j.Invocation, Parent: j.Parent, TraceParent: o.TraceParent,
 	}
 	if !j.Missing() {
-		r.EnqueuedAt = Time(binary.BigEndian.Uint64([]byte("\x00\x00" + j.header[enqueuedOffset:enqueuedOffset+6]))).Time() //nolint:gosec // 48 bits
+		r.EnqueuedAt = Time(binary.BigEndian.Uint64([]byte("\x00\x00" + j.header[enqueuedOffset:enqueuedOffset+6]))).Time()
 	}
 	if state == job.Delayed {
 		r.DueAt = at.Time()

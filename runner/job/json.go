@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // MarshalJSON writes the job as the HTTP API, the cron event and the CLI take it.
@@ -105,6 +106,9 @@ type reader func(json.RawMessage) error
 
 // readObject goes field by field, because encoding/json cannot say which field a nested error belongs to.
 func readObject(data []byte, readers map[string]reader) error {
+	if !utf8.Valid(data) {
+		return errors.New("is not valid UTF-8")
+	}
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(data, &fields); err != nil {
 		if _, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

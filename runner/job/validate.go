@@ -90,8 +90,9 @@ func CheckName(field, name string) error {
 	switch {
 	case len(name) > MaxNameBytes:
 		return &FieldError{Field: field, Err: fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(name), MaxNameBytes)}
-	case !utf8.ValidString(name):
-		return invalid(field, "is not valid UTF-8")
+	case strings.ContainsRune(name, utf8.RuneError):
+		// That is also what JSON makes of half an emoji, which would turn different ids into one.
+		return invalid(field, "is not valid UTF-8, or holds the replacement character U+FFFD")
 	case strings.ContainsFunc(name, unicode.IsControl):
 		return invalid(field, "holds a control character")
 	}

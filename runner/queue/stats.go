@@ -25,6 +25,8 @@ type Stats struct {
 	// LastInvocation is when one last began, idle or not. Invocations counts those at work now.
 	LastInvocation time.Time `json:"last_invocation,omitzero"`
 	Invocations    int       `json:"invocations"`
+	// LastTick is when an invocation last began that no wake had started.
+	LastTick time.Time `json:"last_tick,omitzero"`
 	// Totals counts from the queue's first job on.
 	Totals    Tally           `json:"totals"`
 	Kinds     []KindStats     `json:"kinds"`
@@ -107,7 +109,7 @@ func (q *Queue) Stats(ctx context.Context) (Stats, error) {
 	}
 	stats := Stats{
 		Queue: q.Name(), Now: s.Now.Time(), Counts: Counts(s.Counts), Paused: s.Paused, PausedTenants: s.PausedTenants, Totals: Tally(s.Totals),
-		OldestWaiting: s.Oldest.Time(), NextDue: s.NextDue.Time(), LastInvocation: s.Seen.Time(), Invocations: s.Fleet,
+		OldestWaiting: s.Oldest.Time(), NextDue: s.NextDue.Time(), LastInvocation: s.Seen.Time(), LastTick: s.Ticked.Time(), Invocations: s.Fleet,
 		Kinds: []KindStats{}, Limits: []StoredLimit{}, Schedules: []ScheduleStats{},
 	}
 	for _, k := range s.Kinds {

@@ -5,7 +5,7 @@
 --   settle      see lib/settle.lua; want, see lib/claim.lua; limits, those declared in the runner's code
 --   unstarted   the first call of whose claim a job under a rate limit has yet to start, if any
 --   learned     new run times by kind; progress and readings, from running handlers
---   arriving    this is the invocation's first exchange; fleet, the most invocations allowed at once
+--   arriving    this is the invocation's first exchange; woken, it is not a tick; fleet, the most invocations allowed at once
 --   stay        keep the lock even with nothing held; linger, keep it for work that is due this soon
 --   stopped     why the invocation ends, if the lock does; about, its id, budget and time used
 --   schedules   the expression of each schedule to look at; keep, the retention rules
@@ -88,7 +88,7 @@ return script.transition(function()
     return { lost = true, recovered = root.locks[token] and locks.recover(token) }
   end
   if request.arriving then
-    fleet.arrive(want.kinds, request.about.budget)
+    fleet.arrive(want.kinds, request.about.budget, request.woken)
   end
   if request.open then
     fleet.renew(token, request.lockFor)

@@ -49,7 +49,7 @@ return script.query(function()
   table.sort(pausedTenants)
   return {
     pausedTenants = pausedTenants,
-    counts = counts(root), totals = root.totals, paused = root.paused, seen = root.seen, fleet = fleet.size(),
+    counts = counts(root), totals = root.totals, paused = root.paused, seen = root.seen, ticked = root.ticked, fleet = fleet.size(),
     oldest = lanes.oldest(PROBES), nextDue = root[DELAYED] and root.first[DELAYED], kinds = kinds(),
     limits = named(rows.get('limits')), schedules = named(rows.get('schedules')),
   }

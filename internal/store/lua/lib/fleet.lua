@@ -33,9 +33,12 @@ end
 local LONGER_BUDGET_LIFE = 5 * 60 * 1000
 
 -- arrive is the heartbeat: it notes that an invocation came, which kinds it handles, and with what budget.
-function fleet.arrive(kinds, budget)
+function fleet.arrive(kinds, budget, woken)
   local handlers = rows.get('handlers')
   root.seen, root.wakingUntil = now, nil
+  if not woken then
+    root.ticked = now
+  end
   for kind in pairs(kinds) do
     local handler = handlers[kind] or {}
     if not fleet.hasLonger(kind, budget) then
