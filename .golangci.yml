@@ -30,14 +30,6 @@ linters:
         job:
           files: ["**/runner/job/*.go", "!$test"]
           list-mode: strict
-          allow:
-            - $gostd
-            # Both import the standard library alone, by the next rule.
-            - github.com/stintjobs/stint/internal/crash$
-            - github.com/stintjobs/stint/internal/running$
-        below-job:
-          files: ["**/internal/crash/*.go", "**/internal/running/*.go", "!$test"]
-          list-mode: strict
           allow: [$gostd]
         queue:
           files: ["**/runner/queue/*.go", "!$test"]

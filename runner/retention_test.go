@@ -36,10 +36,10 @@ func TestByDefaultCompletedJobsAreKeptForADayAndFailedOnesForTwoWeeks(t *testing
 	r := finishing(t, q)
 	run(t, r)
 	for _, step := range []struct {
-		hours time.Duration
+		hours int
 		kept  queue.Counts
 	}{{23, queue.Counts{Completed: 1, Failed: 1}}, {2, queue.Counts{Failed: 1}}, {13*24 - 2, queue.Counts{Failed: 1}}, {2, queue.Counts{}}} {
-		skip(t, q, step.hours*time.Hour)
+		skip(t, q, time.Duration(step.hours)*time.Hour)
 		run(t, r)
 		equal(t, "kept", stats(t, q).Counts, step.kept)
 	}
