@@ -11,7 +11,7 @@ import (
 	"github.com/stintjobs/stint/runner/queue"
 )
 
-// A final step that is cut off repeats at most this many children.
+// A final step that is killed repeats about this many children at most.
 const readPage = 500
 
 // Children is what a final step knows of its children, all of which have ended.
@@ -22,8 +22,6 @@ type Children struct {
 	parent store.Parent
 	kept   bool
 }
-
-func (c *Children) outstanding() int { return c.Made - c.Completed - c.Failed }
 
 // All gives every child in the order in which they were made, with its arguments and its result
 // or error. It needs [KeepResults]. Every attempt of the final step sees them all.
@@ -36,10 +34,10 @@ func (c *Children) Failures(ctx context.Context) iter.Seq2[job.Record, error] {
 	return c.read(ctx, queue.FailedChildren, false)
 }
 
-// Resume is [Children.All] for a final step that may not fit in one invocation. It saves its place
-// after each page that the loop has been through, and after a cut-off, a snooze or a kill it goes on
-// from there. So the loop must keep what it does somewhere durable, and may see up to a page again.
-// After an error, which spends an attempt, it starts from the first child.
+// Resume is [Children.All] for a final step that may not fit in one invocation or in its timeout.
+// It notes each child that the loop has been through, and after a cut-off, a timeout, a snooze or a kill
+// it goes on from there, at no cost in attempts. So the loop must keep what it does somewhere durable,
+// and after a kill may see the last second's children again. After an error it starts from the first child.
 func (c *Children) Resume(ctx context.Context) iter.Seq2[job.Record, error] {
 	return c.read(ctx, queue.EndedChildren, true)
 }
@@ -61,28 +59,35 @@ func (c *Children) read(ctx context.Context, which queue.Brood, resumes bool) it
 			listing.Cursor = parent.Family.Reading
 		}
 		for more := true; more; {
-			var records []job.Record
+			var jobs []store.Job
 			var err error
-			if records, listing.Cursor, more, err = q.List(ctx, listing); err != nil {
-				yield(job.Record{}, unreadable(ctx, err))
+			if jobs, listing.Cursor, more, err = q.List(ctx, listing); err != nil {
+				yield(job.Record{}, excuse(ctx, err))
 				return
 			}
-			for _, record := range records {
+			for i, record := range q.Records(jobs) {
+				// A loop whose body ignores ctx must still end with it.
+				if err := ctx.Err(); err != nil {
+					yield(job.Record{}, err)
+					return
+				}
 				if !yield(record, nil) {
 					return
 				}
-			}
-			if resumes && len(records) > 0 {
-				c.parent.ReadTo(listing.Cursor)
+				if resumes {
+					c.parent.ReadTo(store.CursorAfter(&jobs[i]), i == len(jobs)-1)
+				}
 			}
 		}
 	}
 }
 
-// unreadable keeps an outage of Redis from spending the parent's attempts.
-func unreadable(ctx context.Context, err error) error {
-	if deadline, _ := ctx.Deadline(); errors.Is(err, queue.ErrUnavailable) && ctx.Err() == nil && time.Now().Before(deadline) {
-		return &job.Verdict{Err: err, Free: true, Delay: time.Second}
+// excuse keeps a Redis that is down or full from spending the parent's attempts.
+func excuse(ctx context.Context, err error) error {
+	const retryIn = 5 * time.Second
+	deadline, _ := ctx.Deadline()
+	if ctx.Err() == nil && time.Now().Before(deadline) && (errors.Is(err, queue.ErrUnavailable) || errors.Is(err, queue.ErrFull)) {
+		return &job.Verdict{Err: err, Free: true, Delay: retryIn}
 	}
 	return err
 }

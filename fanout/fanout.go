@@ -66,7 +66,7 @@ func From[Args any](kind job.Kind[Args], source Source[Args], done Done[Args], o
 		switch {
 		case family.Failure != "":
 			return job.Permanent(fmt.Errorf("child %s failed, and the rest were cancelled", family.Failure))
-		case !family.AllMade || children.outstanding() > 0:
+		case !family.AllMade || family.Outstanding() > 0:
 			return makePage(ctx, source, args, parent, family, c)
 		case done != nil:
 			return done(ctx, args, children)

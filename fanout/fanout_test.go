@@ -282,7 +282,7 @@ func TestResultsOutliveRetentionForEveryAttemptAndGoWithTheParent(t *testing.T) 
 }
 
 func TestAFinalStepResumesItsReadingAfterAnInterruption(t *testing.T) {
-	for _, how := range []string{"snooze", "stop", "kill"} {
+	for _, how := range []string{"snooze", "stop", "kill", "timeout"} {
 		t.Run(how, func(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			defer cancel(nil)
@@ -302,13 +302,13 @@ func TestAFinalStepResumesItsReadingAfterAnInterruption(t *testing.T) {
 					}
 				}
 				return nil
-			}, fanout.KeepResults()))
+			}, fanout.KeepResults(), fanout.Parent(runner.Timeout(map[string]time.Duration{"timeout": 5 * time.Second}[how]))))
 			f.enqueue(numbers.New(1200))
 			_, _ = f.r.Run(ctx) // a killed one returns an error
 			f.skip(time.Minute)
 			f.run()
-			if f.parentIs(job.Completed, 1200, 1200, 0); !slices.Equal(firsts, []string{"1", "501"}) {
-				t.Errorf("the attempts began at %v, want 1 and 501", firsts)
+			if f.parentIs(job.Completed, 1200, 1200, 0); !slices.Equal(firsts, []string{"1", "700"}) {
+				t.Errorf("the attempts began at %v, want 1 and 700", firsts)
 			}
 		})
 	}
@@ -361,6 +361,8 @@ func TestASourceThatCannotWorkFailsTheParentWithTheReason(t *testing.T) {
 			}
 			return nil
 		}),
+		"export its fields": fanout.Keyset(func(context.Context, int, hidden) ([]hidden, error) { return []hidden{{1}, {2}}, nil },
+			func(h hidden) job.Job { return child.New(h.n) }),
 		"child 1: a child cannot have an id": fanout.Slice(func(context.Context, int) ([]job.Job, error) { return []job.Job{child.New(1).ID("x")}, nil }),
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -36,11 +36,17 @@ func makePage[Args any](ctx context.Context, source Source[Args], args Args, par
 	q, stored := parent.Stored()
 	deadline, _ := ctx.Deadline()
 	p := &page{
-		room: c.window - (family.Made - family.Completed - family.Failed), deadline: deadline,
+		room: c.window - family.Outstanding(), deadline: deadline,
 		parent: stored, idPrefix: idPrefix(q, stored), made: family.Made, origin: store.OriginOf(ctx),
 	}
 	step := &store.Step{Cursor: family.Cursor, AllMade: family.AllMade, Keep: c.keep, FailFast: c.failFast}
 	if !step.AllMade && p.room > 0 {
+		// The window bounds what a fan-out holds, unless it keeps children. So only then does a full Redis stop it.
+		if c.keep || family.Failed > c.window {
+			if _, err := q.Enqueue(ctx, new(store.Chunk)); err != nil {
+				return excuse(ctx, err)
+			}
+		}
 		var err error
 		if step.Cursor, step.AllMade, err = source.fill(ctx, args, family.Cursor, p); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/stintjobs/stint/runner/job"
 )
@@ -45,6 +46,9 @@ func Keyset[Args, Item any](query func(ctx context.Context, args Args, after Ite
 		if err != nil || len(items) == 0 {
 			return true, err
 		}
+		if last := items[len(items)-1]; !reflect.ValueOf(&last).Elem().IsZero() && sameJSON(last, *new(Item)) {
+			return false, job.Permanent(errors.New("an item loses its content as JSON: export its fields"))
+		}
 		// The zero Item is a real one to a query that starts its first page there, as on id >= 0.
 		if p.made > 0 && (sameJSON(items[0], *cursor) || sameJSON(items[len(items)-1], *cursor)) {
 			return false, job.Permanent(errors.New("the page holds the item that it should start after, so items would repeat: compare with >, and sort by the same key"))
@@ -83,6 +87,9 @@ func resume[Args, Cursor any](fill func(context.Context, Args, *Cursor, *page) (
 			}
 		}
 		allMade, err := fill(ctx, args, &cursor, p)
+		if allMade && err == nil {
+			err = ctx.Err() // a source that stopped with its context has not reached its end
+		}
 		if err != nil {
 			return "", false, err
 		}

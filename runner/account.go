@@ -52,11 +52,7 @@ func (l *line) announceCancelled() {
 			l.inv.errs = append(l.inv.errs, l.explain(err))
 			return
 		}
-		records := make([]job.Record, len(jobs))
-		for i := range jobs {
-			records[i] = jobs[i].Record(l.queue.Name())
-		}
-		l.inv.tell.send(l.inv, records)
+		l.inv.tell.send(l.inv, l.store.Records(jobs))
 		if more = unannounced; len(l.inv.lines) == 1 && !l.lock.open {
 			l.inv.tell.wait(l.inv.handlers)
 		}

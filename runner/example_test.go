@@ -100,9 +100,9 @@ func ExampleSchedule() {
 	q, stop := exampleQueue()
 	defer stop()
 
-	report := runOnce(q,
-		runner.Handle(Backup, func(context.Context, struct{}) error { return nil }),
-		runner.Schedule{Job: Backup.New(struct{}{}), Cron: "0 3 * * sun", NoOverlap: true})
+	weekly := runner.Schedule{Job: Backup.New(struct{}{}), Cron: "0 3 * * sun", NoOverlap: true}
+
+	report := runOnce(q, weekly, runner.Handle(Backup, func(context.Context, struct{}) error { return nil }))
 	fmt.Println("next:", report.NextDue.Format("Monday 15:04 MST"))
 	// Output: next: Sunday 03:00 UTC
 }

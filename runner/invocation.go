@@ -93,10 +93,12 @@ func (inv *invocation) prepare(ctx context.Context) {
 		for _, l := range inv.lines {
 			if err := l.store.CheckEviction(inv.calls); err != nil {
 				inv.fail(l, err)
-				return
 			}
 		}
-		inv.evictionChecked.Store(true)
+		inv.evictionChecked.Store(len(inv.errs) == 0)
+	}
+	if len(inv.errs) == len(inv.lines) {
+		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(inv.time.budget()/4, maxBeforeTime))
 	defer cancel()
@@ -188,7 +190,7 @@ func (inv *invocation) nextWindDown(now time.Time) time.Time {
 	return next
 }
 
-// fail gives a queue up for this invocation. Its handlers must stop, since their lock will not be renewed.
+// fail gives a queue up for this invocation. If that held a lock, every handler must stop; if not, other queues go on.
 func (inv *invocation) fail(l *line, err error) {
 	if l.lock.open {
 		inv.interrupt(ErrLockLost)
@@ -196,7 +198,7 @@ func (inv *invocation) fail(l *line, err error) {
 			err = fmt.Errorf("%w: %w", ErrLockLost, err)
 		}
 	}
-	inv.errs, inv.stopped = append(inv.errs, l.explain(err)), StopError
+	inv.errs = append(inv.errs, l.explain(err))
 	l.giveUp()
 }
 
@@ -206,6 +208,9 @@ func (inv *invocation) conclude() (Report, error) {
 	for _, l := range inv.lines {
 		report.Counts = report.plus(l.report.Counts)
 		report.Queues = append(report.Queues, l.report)
+		if l.givenUp {
+			report.Stopped = StopError
+		}
 		report.More = report.More || l.last.More
 		report.NextDue = earlier(report.NextDue, earlier(l.nextDue().Time(), l.last.NextExpiry.Time()))
 		// If it could start nothing even with all its time ahead, its successor would do no better.

@@ -125,11 +125,15 @@ func (l *line) staysForOthers() bool {
 	}))
 }
 
+// dueSoon reports whether the queue has something due that is worth lingering for.
+func (l *line) dueSoon() bool {
+	at := l.nextDue()
+	return at != 0 && at <= l.last.Now+store.Time(max(l.inv.config.Linger.Milliseconds(), 1))
+}
+
 // hasReasonToStay reports whether an open lock that holds nothing is waiting for something.
 func (l *line) hasReasonToStay() bool {
-	at := l.nextDue()
-	soon := at != 0 && !l.localTime(at).After(l.repliedAt.Add(max(l.inv.config.Linger, 0)+2*time.Millisecond))
-	return l.inv.stopped == "" && (soon || l.staysForOthers())
+	return l.inv.stopped == "" && (l.dueSoon() || l.staysForOthers())
 }
 
 // send repeats an exchange for as long as the lock may last. Redis recognises the repeats.
@@ -241,7 +245,7 @@ func (l *line) cancel(spans []store.Span, now time.Time) {
 
 // giveUp leaves the lock to run out. Whatever it held is recovered by another invocation.
 func (l *line) giveUp() {
-	l.givenUp, l.supplied = true, false
+	l.givenUp, l.visited, l.supplied, l.revisit = true, true, false, false
 	l.lock.drop()
 }
 

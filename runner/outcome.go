@@ -78,6 +78,8 @@ func (t *task) judge(result string, err error, now time.Time) outcome {
 	if err == nil {
 		if o.verdict = store.Stepped; t.step.Load() == nil {
 			o.verdict, o.ending, o.spends, o.result = store.Completed, job.EndCompleted, true, result
+		} else if t.Note().Spent() > 0 {
+			o.ending = job.EndPage
 		}
 		return o
 	}
@@ -95,7 +97,7 @@ func (t *task) judge(result string, err error, now time.Time) outcome {
 	case verdict != nil && verdict.Final:
 		t.spend(&o, verdict)
 	case verdict != nil && verdict.Free:
-		o.verdict, o.ending, o.measured = store.Snoozed, job.EndSnoozed, false
+		o.verdict, o.ending, o.measured = store.Snoozed, job.EndSnoozed, verdict.Err == nil
 		o.delay, o.hold, o.cut = verdict.Delay, verdict.WholeKind, t.Cut
 		if errors.Is(err, running.ErrLedgerDown) {
 			t.line.inv.outage.CompareAndSwap(nil, verdict)
@@ -103,6 +105,8 @@ func (t *task) judge(result string, err error, now time.Time) outcome {
 		if verdict.Err == nil && errors.Unwrap(err) == nil {
 			o.err = ""
 		}
+	case o.took >= timeout && t.reading.Load() != nil:
+		o.verdict, o.ending = store.Snoozed, job.EndTimeout // it has moved its cursor, and goes on from there
 	case o.took >= timeout:
 		o.ending, o.err = job.EndTimeout, fmt.Sprintf("timed out after %s: %s", timeout, o.err)
 		t.spend(&o, verdict)

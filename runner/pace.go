@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// Finished work is settled within this long.
-	settleWithin = 45 * time.Millisecond
+	// Finished work is settled, and starts under a rate limit are confirmed, within this long.
+	settleWithin  = 45 * time.Millisecond
+	confirmWithin = 3 * time.Millisecond
 	// An invocation holds about this much work ahead of its slots, and only of kinds up to quickJob long.
 	lookAhead = 100 * time.Millisecond
 	quickJob  = 250 * time.Millisecond
@@ -159,9 +160,11 @@ func (l *line) due(now, finishedAt time.Time) time.Time {
 	if len(l.finished) >= batchJobs {
 		return now
 	}
-	if l.rateWindow > 0 {
-		// A start counts from its confirmation, so this delay comes off the rate.
-		due = earlier(due, l.repliedAt.Add(max(l.rateWindow/100, time.Millisecond)))
+	// A start counts from its confirmation, so any delay comes off the rate. That matters once the limit is reached.
+	if l.rateWindow > 0 && l.last.More {
+		due = earlier(due, l.repliedAt.Add(max(l.rateWindow/100, confirmWithin)))
+	} else if l.rateWindow > 0 {
+		due = earlier(due, l.repliedAt.Add(confirmWithin))
 	}
 	if inv.stopped != "" {
 		return due

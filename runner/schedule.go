@@ -81,7 +81,7 @@ func (s Schedule) parse() (*schedule, error) {
 	case s.Missed < RunOnce || s.Missed > Skip:
 		return parsed, errors.New("set Missed to RunOnce, CatchUp or Skip")
 	case s.NoOverlap && s.Missed == CatchUp:
-		return parsed, errors.New("NoOverlap would drop the runs that CatchUp makes; limit the kind's concurrency to 1 instead")
+		return parsed, errors.New("NoOverlap would drop the runs that CatchUp makes; for a job that is no fan-out, limit the kind's concurrency to 1 instead")
 	case s.Every != 0 && (s.Cron != "" || s.Zone != ""):
 		return parsed, errors.New("set Cron and Zone, or Every, not both")
 	case s.Every != 0 && (s.Every < time.Second || s.Every > job.MaxDelay):
@@ -171,5 +171,5 @@ func (l *line) fireSchedules(reply *store.Exchanged) {
 	l.report.Scheduled += fired
 	l.scheduleAt = store.Time(earlier(next, l.scheduleAt.Time()).UnixMilli())
 	// What was just fired should run in this invocation, even if it has found nothing else and let its lock go.
-	l.revisit = fired > 0 || l.scheduleAt <= reply.Now
+	l.revisit = fired > 0 || l.dueSoon()
 }

@@ -111,9 +111,11 @@ func (t *task) Stored() (*store.Queue, *store.Job) { return t.line.store, t.Job 
 func (t *task) Step(step *store.Step) { t.step.Store(step) }
 
 // ReadTo implements [store.Parent].
-func (t *task) ReadTo(reading string) {
+func (t *task) ReadTo(reading string, soon bool) {
 	t.reading.Store(&reading)
-	t.line.inv.pool.checkpoint(t.line)
+	if soon {
+		t.line.inv.pool.checkpoint(t.line)
+	}
 }
 
 // readTo returns how far a final step has read, in this attempt or an earlier one.

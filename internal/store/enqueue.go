@@ -41,7 +41,7 @@ func (q *Queue) Enqueue(ctx context.Context, chunk *Chunk) ([]Duplicate, error) 
 func (q *Queue) store(ctx context.Context, chunk *Chunk) (enqueued, error) {
 	request := struct {
 		Caller  `msgpack:",inline"`
-		Batches []Batch `msgpack:"batches"`
+		Batches []Batch `msgpack:"batches,omitempty"`
 		Fleet   int     `msgpack:"fleet,omitempty"`
 		SoonMS  int64   `msgpack:"soon,omitempty"`
 	}{Batches: chunk.Batches}

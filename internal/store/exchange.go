@@ -210,5 +210,6 @@ type Parent interface {
 	// Step has the page stored when the handler returns nil, in place of the job's completion.
 	Step(step *Step)
 	// ReadTo saves a final step's place, for a next attempt that this one is not to blame for.
-	ReadTo(reading string)
+	// The place goes with the next exchange, which soon brings forward.
+	ReadTo(reading string, soon bool)
 }

@@ -62,7 +62,7 @@ type Listing struct {
 
 // List returns a page of jobs, a cursor after them, and whether more follow.
 // Ended jobs come newest first, except by parent.
-func (q *Queue) List(ctx context.Context, l Listing) (records []job.Record, next string, more bool, err error) {
+func (q *Queue) List(ctx context.Context, l Listing) (jobs []Job, next string, more bool, err error) {
 	request := struct {
 		State     string  `msgpack:"state"`
 		Kind      string  `msgpack:"kind"`
@@ -86,19 +86,29 @@ func (q *Queue) List(ctx context.Context, l Listing) (records []job.Record, next
 	if reply.Result == "missing" {
 		return nil, "", false, notFound(l.Parent)
 	}
-	jobs, err := contents.jobs(reply.Groups)
+	jobs, err = contents.jobs(reply.Groups)
 	if request.Backwards {
 		// Redis gives the groups newest first, but each one's jobs in order.
 		slices.SortFunc(jobs, func(a, b Job) int { return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(b.Seq, a.Seq)) })
 	}
-	records = make([]job.Record, len(jobs))
+	if reply.Cursor != nil {
+		next = reply.Cursor.String()
+	}
+	return jobs, next, reply.More, err
+}
+
+func (c *cursor) String() string { return base64.RawURLEncoding.EncodeToString([]byte(pack(c))) }
+
+// CursorAfter returns the cursor that follows a job in a listing by parent.
+func CursorAfter(child *Job) string { return (&cursor{To: child.Seq + 1}).String() }
+
+// Records returns jobs as users see them.
+func (q *Queue) Records(jobs []Job) []job.Record {
+	records := make([]job.Record, len(jobs))
 	for i := range jobs {
 		records[i] = jobs[i].Record(q.settings.Name)
 	}
-	if reply.Cursor != nil {
-		next = base64.RawURLEncoding.EncodeToString([]byte(pack(reply.Cursor)))
-	}
-	return records, next, reply.More, err
+	return records
 }
 
 // Stats is the reply of lua/stats.lua.

@@ -46,6 +46,9 @@ type Family struct {
 	Failure   string `msgpack:"failure"`
 }
 
+// Outstanding counts the children that have not ended.
+func (f *Family) Outstanding() int { return f.Made - f.Completed - f.Failed }
+
 // Job is one stored job. Its record and note are taken apart only when asked for.
 type Job struct {
 	*Group
@@ -147,6 +150,8 @@ type Entry struct {
 	Result     string     `msgpack:"result,omitempty"`
 }
 
+func (e *Entry) resets() bool { return e.Ending == job.EndRetried || e.Ending == job.EndPage }
+
 // Note is a job's history, oldest first.
 type Note []Entry
 
@@ -167,10 +172,10 @@ func (j *Job) Note() Note {
 	}
 }
 
-// Spent counts the attempts used since the job was enqueued or last retried by a caller.
+// Spent counts the attempts used since the job was enqueued, was retried by a caller, or stored a page.
 func (n Note) Spent() int {
 	for _, entry := range slices.Backward(n) {
-		if entry.Spent > 0 || entry.Ending == job.EndRetried {
+		if entry.Spent > 0 || entry.resets() {
 			return entry.Spent
 		}
 	}
@@ -180,7 +185,9 @@ func (n Note) Spent() int {
 // With returns the note with one more entry and without its oldest ones.
 // The new entry carries the count of attempts, so that dropping others loses nothing.
 func (n Note) With(entry Entry) Note {
-	entry.Spent = max(entry.Spent, n.Spent())
+	if !entry.resets() {
+		entry.Spent = max(entry.Spent, n.Spent())
+	}
 	n = append(slices.Clone(n[max(len(n)-historyKept+1, 0):]), entry)
 	for i := range len(n) - 1 {
 		n[i].Result = ""
@@ -248,7 +255,7 @@ func (j *Job) RecordAs(queue string, state job.State, at Time, note Note) job.Re
 		r.History = append(r.History, job.Attempt{
 			Ending: e.Ending, StartedAt: e.At.Time(), DurationMS: e.DurationMS, Invocation: e.Invocation, Error: e.Error, Stack: e.Stack,
 		})
-		if r.Result = rawJSON(e.Result); e.Error != "" || e.Ending == job.EndCompleted {
+		if r.Result = rawJSON(e.Result); e.Error != "" || e.Ending == job.EndCompleted || e.Ending == job.EndPage {
 			r.Error = e.Error
 		}
 	}

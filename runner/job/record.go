@@ -111,5 +111,6 @@ const (
 	EndKilled    Ending = "killed"    // the invocation died while it held the job
 	EndStalled   Ending = "stalled"   // the job was given up after killing its process too often
 	EndCancelled Ending = "cancelled" // by a caller, a parent, or a newer job with its debounce key
+	EndPage      Ending = "page"      // a parent that had failed stored its page, and has all its attempts again
 	EndRetried   Ending = "retried"   // a caller gave the job new attempts
 )

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,13 +17,17 @@ func (q *Queue) Get(ctx context.Context, id string) (job.Record, error) {
 }
 
 // Wait returns a job's record once the job has ended. If ctx ends first, it returns the
-// last record that it saw, with ctx's error. It asks Redis ever less often, down to twice a second.
+// last record that it saw, with ctx's error. It asks Redis ever less often, down to twice a second,
+// so on a queue that gets through its whole retention in that time it may find [ErrNotFound].
 func (q *Queue) Wait(ctx context.Context, id string) (job.Record, error) {
 	var last job.Record
 	for pause := 5 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
 		record, err := q.Get(ctx, id)
 		if deadline, ok := ctx.Deadline(); err != nil && ok && !time.Now().Before(deadline) && last.ID != "" {
 			return last, context.DeadlineExceeded // the socket noticed before the context did
+		}
+		if errors.Is(err, ErrNotFound) && last.ID != "" {
+			return last, fmt.Errorf("%w: it was deleted, or it ended and retention dropped it between two looks", err)
 		}
 		if err != nil || record.State.Ended() {
 			return record, err
@@ -84,9 +89,9 @@ func (q *Queue) list(ctx context.Context, l store.Listing, p Paging) (Page, erro
 		return Page{}, fmt.Errorf("%w: the limit must be from 1 to %d", ErrBadFilter, store.ChunkJobs)
 	}
 	l.Cursor, l.Limit = p.Cursor, cmp.Or(p.Limit, 50)
-	records, next, more, err := q.store().List(ctx, l)
+	jobs, next, more, err := q.store().List(ctx, l)
 	if !more {
 		next = ""
 	}
-	return Page{Jobs: records, Next: next}, err
+	return Page{Jobs: q.store().Records(jobs), Next: next}, err
 }

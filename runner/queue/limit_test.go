@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -197,5 +198,26 @@ func TestCancellingARunningJobEndsItsContextAndAWaiterSeesIt(t *testing.T) {
 	record, err := q.Wait(t.Context(), "x")
 	if must(t, err); record.State != job.Cancelled || record.Error != "cancelled by a caller" || record.History[0].Ending == job.EndTimeout {
 		t.Errorf("got %+v", record)
+	}
+}
+
+func TestChangingTheTenantsDefaultLimitFreesTheJobsThatWaitForIt(t *testing.T) {
+	for name, changed := range map[string]queue.Limit{"removed": {}, "raised": {Rate: 50, Per: 24 * time.Hour}, "shorter": {Rate: 20, Per: time.Minute}} {
+		t.Run(name, func(t *testing.T) {
+			q := open(t)
+			must(t, q.SetLimit(t.Context(), queue.EachTenant, queue.Limit{Rate: 1, Per: 24 * time.Hour}))
+			for round := range 12 {
+				jobs := make([]job.Job, 300)
+				for i := range jobs {
+					jobs[i] = note.New(strconv.Itoa(round)).Tenant(strconv.Itoa(i))
+				}
+				enqueue(t, q, jobs...)
+			}
+			first := runOrder(t, q)
+			must(t, q.SetLimit(t.Context(), queue.EachTenant, changed))
+			if rest := runOrder(t, q); len(first) != 300 || len(rest) != 11*300 {
+				t.Errorf("%d jobs ran under the old limit and %d under the new", len(first), len(rest))
+			}
+		})
 	}
 }

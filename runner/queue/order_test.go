@@ -7,12 +7,15 @@ import (
 	"log/slog"
 	"math"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/internal/local/proxy"
 	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
@@ -213,5 +216,63 @@ func TestThrottleTakesOneJobPerWindow(t *testing.T) {
 	enqueue(t, q, throttled("next window"))
 	if ran = append(ran, runOrder(t, q)...); !slices.Equal(ran, []string{"first", "other kind", "next window"}) {
 		t.Errorf("%q ran", ran)
+	}
+}
+
+func TestAJobThatComesBackJoinsTheBackOfOtherKindsToo(t *testing.T) {
+	q := open(t)
+	enqueue(t, q, note.New("delayed").Delay(time.Hour), memo.New("waiting"))
+	skip(t, q, 2*time.Hour)
+	if got := runOrder(t, q); !slices.Equal(got, []string{"waiting", "delayed"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestCancellingTheNewerDebouncedJobLetsTheOlderOneRetry(t *testing.T) {
+	q := open(t)
+	enqueue(t, q, note.New("old").Debounce("k", 0).Backoff(job.Fixed(time.Hour)))
+	report, err := newRunner(t, q, runner.Config{}, func(ctx context.Context, _ string) error {
+		enqueue(t, q, note.New("new").Debounce("k", 0).ID("new"))
+		return errors.Join(errors.New("no"), q.Cancel(ctx, "new"))
+	}).Run(t.Context())
+	if must(t, err); report.Retried != 1 {
+		t.Errorf("got %+v", report.Counts)
+	}
+}
+
+func TestReplacingDebouncedJobsCostsCommandsPerBatch(t *testing.T) {
+	t.Parallel()
+	q, err := queue.Open(local.OwnRedis(t).URL, queue.Config{})
+	must(t, err)
+	defer q.Close()
+	jobs := make([]job.Job, 1000)
+	for i := range jobs {
+		jobs[i] = note.New("").Debounce(fmt.Sprint(i), time.Hour)
+	}
+	commands := func() int {
+		info, err := (*store.Queue)(q).Info(t.Context(), "stats")
+		n, bad := strconv.Atoi(info["total_commands_processed"])
+		must(t, errors.Join(err, bad))
+		return n
+	}
+	enqueue(t, q, jobs...)
+	before := commands()
+	enqueue(t, q, jobs...)
+	if used := commands() - before; used > 30 || counts(t, q) != (queue.Counts{Delayed: 1000, Cancelled: 1000}) {
+		t.Errorf("that took %d commands, and left %+v", used, counts(t, q))
+	}
+}
+
+func TestAQueueThatIsOutOfReachDoesNotStopTheOthers(t *testing.T) {
+	q, link := open(t), proxy.For(t, local.RedisURL(t))
+	down, err := queue.Open(link.URL, queue.Config{Name: local.QueueName(t)})
+	must(t, err)
+	defer down.Close()
+	link.Refuse()
+	enqueue(t, q, note.New(""))
+	r, err := runner.New(down, runner.Config{Budget: time.Minute}, runner.Serve(q, runner.Handle(note, func(context.Context, string) error { return nil })))
+	must(t, err)
+	if report, err := r.Run(t.Context()); report.Completed != 1 || report.Stopped != runner.StopError || !errors.Is(err, queue.ErrUnavailable) {
+		t.Errorf("got %+v, %v", report, err)
 	}
 }

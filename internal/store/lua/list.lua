@@ -18,11 +18,11 @@ end
 -- merged reads filed groups, if there is a view, and active ones, in the order of their sequence numbers.
 local function merged(view, active)
   local cursor = request.cursor
-  local read = view and groups.reader(view, cursor and view .. sortable(cursor.from))
+  local read = view and groups.reader(view, cursor and view .. sortable(max(cursor.to - GROUP_JOBS, 0)))
   local filed = nil
   table.sort(active, function(a, b) return a.seq > b.seq end)
-  while cursor and active[1] and active[#active].seq + active[#active].count <= cursor.to do
-    table.remove(active)
+  if cursor then
+    cursor.from = 0 -- in this order, every job before the cursor has been seen
   end
   return function(wanted)
     filed = filed or read and read(wanted)

@@ -38,28 +38,20 @@ local function throttled(batch)
   timers.expire(name, now + batch.window)
 end
 
--- pendingWithKey returns the newest job that has the batch's debounce key, and its sequence number.
-local function pendingWithKey(batch)
-  local newest = rows.get(batch.group.keyRow).newest
-  if newest then
-    local group, seq = jobs.find(newest)
-    return group and group.key == batch.debounce and group, seq
-  end
-end
-
 -- superseded returns the job that has replaced a debounced one while Redis had lost it.
 -- Among its own jobs, the outbox knows the order.
 local function superseded(batch)
-  local newer = batch.again and batch.debounce and pendingWithKey(batch)
-  return newer and not newer.outbox and groups.ids(newer)[1]
+  local key = batch.again and batch.debounce and rows.get(batch.group.keyRow)
+  return key and not key.fromOutbox and key.newest
 end
 
 local function debounce(batch)
-  local older, seq = pendingWithKey(batch)
-  if older and not older.family and (older.state == WAITING or older.state == DELAYED) then
-    actions.cancel(groups.take(older, seq, 1), 'replaced by job ' .. batch.ids[1])
+  local key = rows.get(batch.group.keyRow)
+  if key.waiting then
+    local older = groups.unpack(key.waiting)
+    actions.cancel(groups.take(older, older.seq, 1), 'replaced by job ' .. batch.ids[1])
   end
-  rows.get(batch.group.keyRow).newest = batch.ids[1]
+  key.newest, key.fromOutbox = batch.ids[1], batch.outbox
 end
 
 function jobs.prepareAll(batches)

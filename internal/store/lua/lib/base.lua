@@ -18,6 +18,8 @@ local NORMAL, CUT_OFF, SUSPECT = 'n', 'c', 's'
 local TAKEN, DELETED = 't', 'z'
 local TOMBSTONE_LIFE = 24 * 3600 * 1000
 
+local GROUP_JOBS = 100
+
 -- No step of a script handles more than this, so that none holds Redis for long.
 local CHUNK_JOBS, CHUNK_GROUPS = 2500, 256
 

@@ -22,10 +22,11 @@ local function tally(group, sign)
     addLive(route.level, n)
     addLive(route.flow, n)
     limits.tally(route.tenant, state, n)
-    limits.tally(group.keyRow, state, n)
   end
   if group.keyRow and not ENDED[state] then
     addLive(group.keyRow, n)
+    -- A parent holds its debounce key from its first page to its end.
+    limits.tally(group.keyRow, group.family and ACTIVE or state, n)
   end
 end
 
@@ -87,6 +88,9 @@ function jobs.move(group, state, at, note, event)
     records.stamp(group, note, event)
   end
   tally(group, 1)
+  if group.key and ENDED[state] and rows.get(group.keyRow).newest == groups.ids(group)[1] then
+    rows.get(group.keyRow).newest = nil
+  end
   families.moved(group, from)
   history.moved(group)
   if state ~= ACTIVE then

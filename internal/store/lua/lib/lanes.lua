@@ -54,7 +54,8 @@ end
 -- root.heads describes each lane's first group, so that a claim reads only the lanes that it takes from.
 -- A head may be out of date, but is never later than the truth.
 function lanes.setHead(head, group)
-  head.priority, head.at, head.seq, head.tenant = group.priority, group.at, group.seq, group.tenant
+  head.priority, head.at, head.seq = group.priority, group.at, group.seq
+  head.since, head.tenant = group.since, group.tenant
 end
 
 function lanes.notice(group)

@@ -11,8 +11,6 @@
 
 local ONE_AT_A_TIME = { concurrency = 1 }
 
-local reopening = {}
-
 -- of returns the limit that applies to a scope. A stored one overrides one that the runner's code declares.
 function limits.of(name)
   local declared = request.limits or NONE
@@ -26,7 +24,7 @@ function limits.of(name)
   return limit
 end
 
-local function startsInWindow(scope)
+function limits.startsInWindow(scope)
   local log, used, recent = scope.log or NONE, 0, {}
   for i = 1, #log, 2 do
     if log[i] + scope.window >= now then
@@ -52,7 +50,8 @@ function limits.room(name)
   end
   local room = limit.concurrency and max(limit.concurrency - (scope[ACTIVE] or 0), 0) or huge
   if limit.rate and room > 0 then
-    room = min(room, limit.rate - startsInWindow(scope))
+    scope.window = scope.window and limit.per
+    room = min(room, limit.rate - limits.startsInWindow(scope))
     if room <= 0 then
       return 0, (scope.log and scope.log[1] or now) + scope.window + 1
     end
@@ -64,7 +63,7 @@ end
 -- confirmed late, which wastes a little of the rate, so they get only its first quarter.
 function limits.spare(name)
   local limit = name and limits.of(name)
-  return limit and limit.rate and floor(limit.rate / 4) - startsInWindow(rows.get(name)) or huge
+  return limit and limit.rate and floor(limit.rate / 4) - limits.startsInWindow(rows.get(name)) or huge
 end
 
 -- grant counts starts against a scope's rate, under the call that claimed them. It returns the rate's window, if any.
@@ -92,7 +91,8 @@ local function logStarts(name, count)
   else
     appendAll(log, { now, count })
   end
-  scope.log, reopening[name] = log, true
+  scope.log = log
+  limits.reconsider(name)
   add(scope, 'pending', -count)
 end
 
@@ -111,57 +111,4 @@ function limits.confirm(lock, before)
   for name, count in pairs(confirmed) do
     logStarts(name, count)
   end
-end
-
--- tally counts a tenant's or key's active jobs. Whenever one of its jobs leaves, there may be room for another.
-function limits.tally(name, state, n)
-  if name then
-    add(rows.get(name), ACTIVE, state == ACTIVE and n or 0)
-    reopening[name] = reopening[name] or n < 0
-  end
-end
-
--- park sets aside a group whose tenant or key has no room, so that the jobs behind it can run.
-function limits.park(group, name)
-  local scope = rows.get(name)
-  scope.parked = scope.parked or {}
-  scope.parked[lanes.view(group.kind, lanes.class(group), name)] = true
-  group.parked, reopening[name] = name, true
-  groups.file(group)
-end
-
-function limits.reconsider(name)
-  reopening[name] = true
-end
-
-local function unpark(scope, room)
-  for view in pairs(scope.parked) do
-    local left = room
-    local function release(group)
-      group.parked, left = nil, left - group.count
-      groups.file(group)
-    end
-    scope.parked[view] = groups.drain(view, release, { expected = room, share = function() return left end }) and true
-  end
-  scope.parked = next(scope.parked) and scope.parked or nil
-end
-
--- reopen puts parked jobs back in their lanes where there is room. A scope with parked jobs always
--- has an active job, a waiting one or a timer, and each of those brings it back here.
-function limits.reopen()
-  for name, due in pairs(reopening) do
-    local scope = rows.get(name)
-    if due and scope.parked then
-      local room, opens = limits.room(name)
-      if room > 0 then
-        unpark(scope, room)
-      elseif opens then
-        timers.set(name, opens, timers.WORK)
-      end
-    end
-    if due and scope.window and startsInWindow(scope) > 0 then
-      timers.set(name, now + scope.window + 1, timers.CHORE)
-    end
-  end
-  reopening = {}
 end

@@ -29,7 +29,7 @@ local function apply(group, entry)
     if not locks.unwanted(group) then
       families.step(group, entry.step)
     end
-    locks.release(group, WAITING_CHILDREN)
+    locks.release(group, WAITING_CHILDREN, nil, note)
   elseif verdict == 'lost' then
     jobs.move(group, FAILED)
     jobs.remove(groups.take(group, group.seq, group.count))

@@ -24,6 +24,15 @@ function timers.expire(name, at)
   timers.set(name, at, timers.CHORE)
 end
 
+-- waiting returns a chunk of the rows that have a timer in a view, and where the next chunk starts, if there is one.
+function timers.waiting(view, from)
+  local members, names = index.range(view, from, CHUNK_GROUPS), {}
+  for i, member in ipairs(members) do
+    names[i] = string.sub(member, 8)
+  end
+  return names, members[CHUNK_GROUPS]
+end
+
 local function ring(name)
   local row = rows.get(name)
   row.timer = nil

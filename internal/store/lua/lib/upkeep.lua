@@ -45,6 +45,7 @@ function upkeep.revive()
   root.first[DELAYED] = root[DELAYED] and root.first[DELAYED]
   drain(DELAYED, root[DELAYED], notAfter(now), actions.promote)
   timers.run(timers.WORK)
+  limits.review()
   return recovered
 end
 

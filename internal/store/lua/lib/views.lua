@@ -40,6 +40,11 @@ local function setMembers(group, present)
     setMember(view, order, group, present)
     setMember(groups.byTime(state, ''), order, group, present)
   end
+  if group.key and not group.family and (state == WAITING or state == DELAYED) then
+    -- A debounce key's row holds a copy of the job that the next one replaces.
+    local key = rows.get(group.keyRow)
+    key.waiting = present and group.packed or key.waiting ~= group.packed and key.waiting or nil
+  end
   if group.parent then
     setMember(groups.byParent(group.parent, ENDED[state] and 'ended' or 'live'), sortable(group.seq), group, present)
     if state == FAILED or state == CANCELLED then
