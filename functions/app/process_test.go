@@ -68,10 +68,12 @@ func TestCronRunsOnceOutsideLambdaWithItsSettingsInASecret(t *testing.T) {
 	}
 }
 
+const token = "a-token-for-tests"
+
 // serve starts the HTTP function on a port, and returns its URL.
 func serve(t *testing.T, w world) (*exec.Cmd, string) {
 	t.Helper()
-	cmd := command(t, "http", append(w.env, "STINT_LISTEN=127.0.0.1:0", "STINT_TOKEN=token", "CRON_SECRET=cron", "STINT_BUDGET=1m")...)
+	cmd := command(t, "http", append(w.env, "STINT_LISTEN=127.0.0.1:0", "STINT_TOKEN="+token, "CRON_SECRET=cron", "STINT_BUDGET=1m")...)
 	logs := bufio.NewReader(must(cmd.StderrPipe()))
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -88,7 +90,7 @@ func TestAURLAsTheWakeTargetRunsTheJob(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(http.ResponseWriter, *http.Request) {})
 	_, url := serve(t, w)
-	q := w.queue(t, settings.Settings{WakeTarget: url, Token: "token"}.Queue())
+	q := w.queue(t, settings.Settings{WakeTarget: url, Token: token}.Queue())
 	must(q.Enqueue(t.Context(), webhook))
 	waitForCompleted(t, q, 1)
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/queue"
@@ -48,7 +49,18 @@ func Load() (Settings, error) {
 		atLeast("STINT_BUDGET", s.Budget, 100*time.Millisecond),
 		atLeast("STINT_MAX_INVOCATIONS", s.MaxInvocations, 1),
 		s.checkWakeTarget(),
+		s.checkToken(),
 	)
+}
+
+// minTokenLength keeps the token out of the reach of guessing, which nothing else slows down.
+const minTokenLength = 16
+
+func (s Settings) checkToken() error {
+	if s.Token != "" && utf8.RuneCountInString(s.Token) < minTokenLength {
+		return fmt.Errorf("STINT_TOKEN must be at least %d characters: openssl rand -hex 32 makes one", minTokenLength)
+	}
+	return nil
 }
 
 // atLeast refuses a written 0 too, which would otherwise pass for unset and mean the default.

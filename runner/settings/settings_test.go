@@ -32,12 +32,12 @@ func setenv(t *testing.T, pairs ...string) {
 
 func TestValuesAreReadAsPeopleWriteThem(t *testing.T) {
 	setenv(t, "STINT_CONCURRENCY=010", "STINT_BUDGET= 90s\r", "STINT_LOCK_DURATION=", "STINT_MAX_INVOCATIONS=09\n",
-		"STINT_TOKEN=007\r\n", "STINT_QUEUE=mail", "STINT_LISTEN= ", "REDIS_URL=redis://other", "LOCK_DURATION=1s", "CRON_SECRET=c")
+		"STINT_TOKEN=0000000000000007\r\n", "STINT_QUEUE=mail", "STINT_LISTEN= ", "REDIS_URL=redis://other", "LOCK_DURATION=1s", "CRON_SECRET=c")
 	s, err := settings.Load()
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := settings.Settings{Concurrency: 10, Budget: 90 * time.Second, MaxInvocations: 9, Token: "007", QueueName: "mail", CronSecret: "c"}
+	want := settings.Settings{Concurrency: 10, Budget: 90 * time.Second, MaxInvocations: 9, Token: "0000000000000007", QueueName: "mail", CronSecret: "c"}
 	if diff := cmp.Diff(want, s); diff != "" {
 		t.Error(diff)
 	}
@@ -63,6 +63,12 @@ func TestEachBadValueIsExplained(t *testing.T) {
 		"STINT_MAX_INVOCATIONS=-1":               "STINT_MAX_INVOCATIONS must be at least 1",
 		"STINT_WAKE_TARGET=ftp://a:hunter2@b":    "STINT_WAKE_TARGET must be a Lambda function's name or ARN, or an http(s) URL",
 		"STINT_WAKE_TARGET=example.com":          "STINT_WAKE_TARGET must be a Lambda function's name or ARN, or an http(s) URL",
+		"STINT_WAKE_TARGET=localhost:8080":       "STINT_WAKE_TARGET has no scheme: write http://localhost:8080, or for a version of a Lambda function its ARN",
+		"STINT_WAKE_TARGET=localhost":            "STINT_WAKE_TARGET has no scheme: write http://localhost, or for a version of a Lambda function its ARN",
+		"STINT_WAKE_TARGET=api:80/?key=hunter2":  "STINT_WAKE_TARGET has no scheme: write http://api:80, or for a version of a Lambda function its ARN",
+		"STINT_WAKE_TARGET=127.0.0.1:8080":       "STINT_WAKE_TARGET has no scheme: write http://127.0.0.1:8080, or for a version of a Lambda function its ARN",
+		"STINT_WAKE_TARGET=[::1]:8080":           "STINT_WAKE_TARGET has no scheme: write http://[::1]:8080, or for a version of a Lambda function its ARN",
+		"STINT_TOKEN=123456789012345":            "STINT_TOKEN must be at least 16 characters: openssl rand -hex 32 makes one",
 		"STINT_WAKE_TARGET=https://example.com":  "STINT_TOKEN is not set, and the URL in STINT_WAKE_TARGET needs it",
 	} {
 		t.Run(setting, func(t *testing.T) {

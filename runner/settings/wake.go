@@ -14,30 +14,40 @@ import (
 	"time"
 )
 
-var functionName = regexp.MustCompile(`^(arn:[\w-]+:lambda:[\w-]+:)?(\d{12}:function:)?[\w-]+(:[\w$.-]+)?$`)
+var (
+	functionName = regexp.MustCompile(`^(arn:[\w-]+:lambda:[\w-]+:)?(\d{12}:function:)?[\w-]+(:[\w$.-]+)?$`)
+	// bareAddress wins over functionName, which would take localhost:8080 for a function and its version.
+	bareAddress = regexp.MustCompile(`^(localhost|(?:[\w.-]+|\[[\w:]+\]):\d+)(?:/|$)`)
+)
 
 // WakeFunction returns the wake target if it is a Lambda function's name or ARN.
 func (s Settings) WakeFunction() (name string, ok bool) {
-	if !functionName.MatchString(s.WakeTarget) {
+	if !functionName.MatchString(s.WakeTarget) || bareAddress.MatchString(s.WakeTarget) {
 		return "", false
 	}
 	return s.WakeTarget, true
 }
 
 // wakeURL returns the address of /v1/run, which the target may or may not spell out.
+// Its query tells the API that the call is not a tick.
 func (s Settings) wakeURL() (address string, ok bool) {
 	u, err := url.Parse(s.WakeTarget)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return "", false
 	}
 	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/v1/run") + "/v1/run"
+	query := u.Query()
+	query.Set("woken", "true")
+	u.RawQuery = query.Encode()
 	return u.String(), true
 }
 
 func (s Settings) checkWakeTarget() error {
 	_, isFunction := s.WakeFunction()
 	_, isURL := s.wakeURL()
-	switch {
+	switch address := bareAddress.FindStringSubmatch(s.WakeTarget); {
+	case address != nil:
+		return fmt.Errorf("STINT_WAKE_TARGET has no scheme: write http://%s, or for a version of a Lambda function its ARN", address[1])
 	case isURL && s.Token == "":
 		return errors.New("STINT_TOKEN is not set, and the URL in STINT_WAKE_TARGET needs it")
 	case s.WakeTarget != "" && !isFunction && !isURL:

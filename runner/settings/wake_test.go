@@ -11,7 +11,7 @@ import (
 )
 
 func TestFunctionTargets(t *testing.T) {
-	for _, target := range []string{"app-cron", "app_cron:live", "123456789012:function:cron", "arn:aws:lambda:eu-west-1:123456789012:function:cron:$LATEST"} {
+	for _, target := range []string{"app-cron", "app_cron:live", "123456789012:function:cron:7", "arn:aws:lambda:eu-west-1:123456789012:function:cron:$LATEST"} {
 		s := settings.Settings{WakeTarget: target}
 		if name, ok := s.WakeFunction(); !ok || name != target || s.Queue().Waker != nil {
 			t.Errorf("%s is not taken for a function", target)
@@ -20,7 +20,10 @@ func TestFunctionTargets(t *testing.T) {
 }
 
 func TestAURLIsCalledWithoutWaitingForTheRun(t *testing.T) {
-	for suffix, want := range map[string]string{"": "/v1/run", "/": "/v1/run", "/jobs/v1/run/": "/jobs/v1/run", "/jobs?key=1": "/jobs/v1/run?key=1"} {
+	for suffix, want := range map[string]string{
+		"": "/v1/run?woken=true", "/": "/v1/run?woken=true", "/v1/run?woken=true": "/v1/run?woken=true",
+		"/jobs/v1/run/": "/jobs/v1/run?woken=true", "/jobs?key=1": "/jobs/v1/run?key=1&woken=true",
+	} {
 		requests, finish := make(chan *http.Request, 1), make(chan struct{})
 		server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			requests <- r
