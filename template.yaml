@@ -47,6 +47,13 @@ Parameters:
     Default: 500
     MinValue: 1
     Description: Requests a second that the gateway lets through. Those without the token are billed too.
+  HttpReservedConcurrency:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: >-
+      Requests that the HTTP function serves at once, so that a flood cannot take the account's concurrency from the tick.
+      0 is no limit, since an account with a low quota can reserve none.
   SubnetIds:
     Type: CommaDelimitedList
     Default: ""
@@ -77,6 +84,7 @@ Parameters:
 Conditions:
   HasKey: !Not [!Equals [!Ref SecretsKeyArn, ""]]
   HasTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  LimitsHttp: !Not [!Equals [!Ref HttpReservedConcurrency, "0"]]
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
 
 Globals:
@@ -120,15 +128,19 @@ Resources:
         LogGroup: !Ref CronLogs
       VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
       # A tick or a wake that fails or is late is dropped: the next tick does its work.
+      # Any other event is kept in FailedEvents.
       EventInvokeConfig:
         MaximumRetryAttempts: 0
         MaximumEventAgeInSeconds: 60
+        DestinationConfig:
+          OnFailure: {Type: EventBridge, Destination: !GetAtt FailureBus.Arn}
       Events:
         Tick:
           Type: ScheduleV2
           Properties:
+            OmitName: true # or else it is CronFunctionTick in every stack
             ScheduleExpression: rate(1 minute)
-            Input: "{}"
+            Input: '{"stint_tick": true}'
             RetryPolicy:
               MaximumRetryAttempts: 0
               MaximumEventAgeInSeconds: 60
@@ -142,6 +154,7 @@ Resources:
       Description: Serves the API and the dashboard.
       CodeUri: .
       Timeout: 30
+      ReservedConcurrentExecutions: !If [LimitsHttp, !Ref HttpReservedConcurrency, !Ref AWS::NoValue]
       Role: !GetAtt HttpRole.Arn
       LoggingConfig:
         LogGroup: !Ref HttpLogs
@@ -160,6 +173,45 @@ Resources:
       DefaultRouteSettings:
         ThrottlingRateLimit: !Ref HttpRateLimit
         ThrottlingBurstLimit: !Ref HttpRateLimit
+
+  # Failures pass through a bus because a rule can leave out ticks and wakes, which an outage would bury the rest under.
+  FailureBus:
+    Type: AWS::Events::EventBus
+    Properties:
+      Name: !Sub ${AWS::StackName}-failures
+
+  FailureRule:
+    Type: AWS::Events::Rule
+    Properties:
+      EventBusName: !Ref FailureBus
+      EventPattern:
+        source: [lambda]
+        detail:
+          requestPayload:
+            stint_tick: [{exists: false}]
+            stint_wake: [{exists: false}]
+      Targets: [{Id: keep, Arn: !GetAtt FailedEvents.Arn}]
+
+  FailedEvents:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600 # 14 days, the most
+      SqsManagedSseEnabled: true
+
+  FailedEventsPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref FailedEvents]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt FailedEvents.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn: !GetAtt FailureRule.Arn
 
   CronLogs:
     Type: AWS::Logs::LogGroup
@@ -187,6 +239,11 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - {Effect: Allow, Action: ["logs:CreateLogStream", "logs:PutLogEvents"], Resource: !GetAtt CronLogs.Arn}
+        - PolicyName: failures
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: "events:PutEvents", Resource: !GetAtt FailureBus.Arn}
 
   HttpRole:
     Type: AWS::IAM::Role
@@ -314,7 +371,23 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
-  # Only invocations that did work count these, so it clears in a quiet hour and returns with the next work.
+  LostJobsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job's record was deleted from Redis by something other than stint. Look for eviction.
+      Namespace: !Sub stint/${AWS::StackName}
+      MetricName: Lost
+      Dimensions: [{Name: Queue, Value: default}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  # Only invocations that did work count these, so it keeps its state while there is none.
   EffectsInDoubtAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -324,11 +397,10 @@ Resources:
       Dimensions: [{Name: Queue, Value: default}]
       Statistic: Maximum
       Period: 300
-      EvaluationPeriods: 12
-      DatapointsToAlarm: 1
+      EvaluationPeriods: 1
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
-      TreatMissingData: notBreaching
+      TreatMissingData: ignore
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   # A tick is counted when it ends, which may be five minutes after it began.
@@ -363,6 +435,53 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
+  FailedEventsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An asynchronous event failed or expired, and its jobs may not be stored. It waits in the FailedEvents queue.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt FailedEvents.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: ignore # SQS stops reporting on a queue that it finds inactive
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  UnkeptEventsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An asynchronous event failed, and Lambda could not pass it on to be kept.
+      Namespace: AWS/Lambda
+      MetricName: DestinationDeliveryFailures
+      Dimensions: [{Name: FunctionName, Value: !Ref CronFunction}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  HttpErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The API keeps answering 5xx. The HTTP function is throttled or cannot start, or Redis is down.
+      Namespace: AWS/ApiGateway
+      MetricName: 5xx
+      Dimensions: [{Name: ApiId, Value: !Ref Api}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 2
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
 Outputs:
   Url:
     Description: The API's base, and the dashboard.
@@ -373,5 +492,8 @@ Outputs:
   CronFunctionArn:
     Description: STINT_WAKE_TARGET for other programs that enqueue.
     Value: !GetAtt CronFunction.Arn
+  FailedEventsUrl:
+    Description: The SQS queue of asynchronous events that failed.
+    Value: !Ref FailedEvents
   MetricsNamespace:
     Value: !Sub stint/${AWS::StackName}

@@ -39,9 +39,10 @@ func (g gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(w, content)
 }
 
+// eventOf unescapes the path, as an HTTP API does.
 func eventOf(r *http.Request, body []byte) events.APIGatewayV2HTTPRequest {
 	event := events.APIGatewayV2HTTPRequest{
-		Version: "2.0", RouteKey: "$default", RawPath: r.URL.EscapedPath(), RawQueryString: r.URL.RawQuery,
+		Version: "2.0", RouteKey: "$default", RawPath: r.URL.Path, RawQueryString: r.URL.RawQuery,
 		Headers: map[string]string{"host": r.Host, "x-forwarded-proto": "http"},
 		Body:    base64.StdEncoding.EncodeToString(body), IsBase64Encoded: true,
 	}

@@ -59,10 +59,10 @@ func requestID(ctx context.Context) string {
 
 // resetSandbox fails the invocation and ends the process, so that abandoned handlers cannot thaw
 // inside a later one. aws-lambda-go knows this error only as a bare value: never wrap it.
-func resetSandbox(abandoned int) error {
+func resetSandbox(preface string, abandoned int) error {
 	return messages.InvokeResponse_Error{
 		Type:       "HandlerAbandoned",
-		Message:    fmt.Sprintf("%d of the handlers or hooks ignored their context; the other jobs are settled, and the sandbox is being reset", abandoned),
+		Message:    preface + fmt.Sprintf("%d of the handlers or hooks ignored their context; the other jobs are settled, and the sandbox is being reset", abandoned),
 		ShouldExit: true,
 	}
 }

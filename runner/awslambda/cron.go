@@ -22,7 +22,8 @@ import (
 //	{"migrate": true}         applies the ledger's migrations and Schema, in place of running
 //	{"doctor": true}          answers with findings about the set-up, in place of running
 //
-// Together they happen in the order migrate, doctor, enqueue, run.
+// Together they happen in the order migrate, doctor, enqueue, run. An event that nearly has this form,
+// such as a bare job, is refused. Other fields are logged, and named in the answer as "ignored".
 //
 // Lambda may deliver an event twice, under one request id. A job without an id of its own
 // gets one made of that, so the second delivery enqueues nothing.
@@ -39,6 +40,7 @@ type cronResponse struct {
 	Enqueued []queue.Receipt  `json:"enqueued,omitzero"`
 	Migrated bool             `json:"migrated,omitzero"`
 	Findings []doctor.Finding `json:"findings,omitzero"`
+	Ignored  []string         `json:"ignored,omitzero"`
 }
 
 // Invoke handles one event. It works outside Lambda too, given a deadline or a budget.
@@ -47,7 +49,10 @@ func (c Cron) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var response cronResponse
+	response := cronResponse{Ignored: e.ignored}
+	if len(e.ignored) > 0 {
+		slog.WarnContext(ctx, "fields of the event were ignored", "request_id", requestID(ctx), "fields", e.ignored)
+	}
 	if e.migrate {
 		if err := c.migrate(ctx); err != nil {
 			return nil, err
@@ -65,16 +70,24 @@ func (c Cron) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 		return json.Marshal(response)
 	}
 
-	ctx = withChain(ctx, chain{depth: e.wakeDepth, tick: e.wakeDepth == 0 && len(e.enqueue) == 0})
+	tick := e.wakeDepth == 0 && len(e.enqueue) == 0
+	if !tick {
+		ctx = runner.Woken(ctx)
+	}
+	ctx = withChain(ctx, chain{depth: e.wakeDepth, tick: tick})
 	report, err := c.Runner.Run(runner.WithInvocationID(ctx, requestID(ctx)))
 	if err != nil {
 		slog.ErrorContext(ctx, "the invocation ended with an error", "request_id", report.Invocation, "error", err, "report", report)
 	}
+	var stored string
+	if len(response.Enqueued) > 0 {
+		stored = "the event's jobs were stored, so do not send them again; the run that followed failed: "
+	}
 	switch {
 	case report.Abandoned > 0:
-		return nil, resetSandbox(report.Abandoned)
+		return nil, resetSandbox(stored, report.Abandoned)
 	case err != nil:
-		return nil, err
+		return nil, fmt.Errorf("%s%w", stored, err)
 	}
 	response.Report = &report
 	return json.Marshal(response)

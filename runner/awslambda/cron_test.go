@@ -3,6 +3,7 @@ package awslambda_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -23,11 +24,12 @@ func TestAnyEventRunsOneInvocation(t *testing.T) {
 	t.Parallel()
 	cron, q := newCron(t, nil)
 	for _, event := range []string{
-		``, `null`, `"tick"`, `[1]`, `{}`, `not JSON`, `{"enqueue": [], "migrate": false, "queue": 7}`, `{"Migrate": true}`,
+		``, `null`, `"tick"`, `[1]`, `{}`, `not JSON`, `{"enqueue": [], "migrate": false, "queue": 7}`, `"{}"`,
+		`{"detail-type": "Pod Started", "detail": {"kind": "Pod"}}`, `{"Records": [{"kind": "theirs"}]}`, `{"stint_tick": true}`,
 		`{"version": "0", "detail-type": "Scheduled Event", "source": "aws.events", "detail": {}}`,
 	} {
 		must(q.Enqueue(t.Context(), ship.New(order{})))
-		if a := invoke(t, cron, "request-7", event); a.Completed != 1 || a.Invocation != "request-7" || a.Stopped != runner.StopIdle {
+		if a := invoke(t, cron, "request-7", event); a.Completed != 1 || a.Invocation != "request-7" || a.Stopped != runner.StopIdle || a.Ignored != nil {
 			t.Errorf("%s: got %+v", event, a)
 		}
 	}
@@ -63,6 +65,16 @@ func TestABadEventIsRefusedWhole(t *testing.T) {
 		`{"enqueue": [{"kind": "ship"}, {"kind": "ship", "delay": 30}]}`:    `write "30s"`,
 		`{"enqueue": [{"kind": "ship"}, {"kind": "ship", "args": [true]}]}`: `enqueue[1]: args`,
 		`{"enqueue": [{"kind": "ship"}], "queue": "other"}`:                 `unknown queue "other"`,
+		`{"Enqueue": [{"kind": "ship"}]}`:                                   `"Enqueue" must be written "enqueue"`,
+		`{"enqueue": [{"kind": "ship"}], "Queue": "other"}`:                 `"Queue" must be written "queue"`,
+		`{"MIGRATE": true}`:                                                 `"MIGRATE" must be written "migrate"`,
+		`{"kind": "ship", "args": {}}`:                                      `a bare job: send a JSON object such as {"enqueue": [`,
+		`{"jobs": [{"kind": "ship"}]}`:                                      `"jobs" is not read`,
+		`{"enqueue": [{"kind": "ship"}], "job": {"Kind": "ship"}}`:          `"job" is not read`,
+		`{"body": "{\"enqueue\": []}"}`:                                     `"body" is not read`,
+		`[{"kind": "ship"}]`:                                                `is an array`,
+		`"{\"enqueue\": [{\"kind\": \"ship\"}]}"`:                           `encoded twice`,
+		`"{\"migrate\": true}"`:                                             `encoded twice`,
 		`{"migrate": "true"}`:                                               `"migrate" must be true or false`,
 		`{"migrate": true}`:                                                 `STINT_DATABASE_URL`,
 	} {
@@ -130,4 +142,41 @@ func TestAnAbandonedHandlerResetsTheSandbox(t *testing.T) {
 	t.Parallel()
 	_, err := awslambda.Cron{Runner: stuckRunner(t)}.Invoke(asLambda(t, "a"), nil)
 	wantReset(t, err)
+}
+
+func TestIgnoredFieldsAreNamed(t *testing.T) {
+	t.Parallel()
+	cron, _ := newCron(t, nil)
+	a := invoke(t, cron, "a", `{"migrat": true, "key1": "value1", "doctor": false}`)
+	if !cmp.Equal(a.Ignored, []string{"key1", "migrat"}) || a.Stopped != runner.StopIdle {
+		t.Errorf("got %+v", a)
+	}
+}
+
+func TestARunThatFailsSaysThatTheJobsWereStored(t *testing.T) {
+	t.Parallel()
+	const stored = "jobs were stored"
+	broken := errors.New("broken")
+	cron, _ := newCron(t, nil, runner.AfterFunc(func(context.Context, runner.Report) error { return broken }))
+	for event, want := range map[string]bool{`{"enqueue": [{"kind": "ship"}]}`: true, `{}`: false} {
+		if _, err := cron.Invoke(asLambda(t, "a"), []byte(event)); !errors.Is(err, broken) || strings.Contains(err.Error(), stored) != want {
+			t.Errorf("%s: got %v", event, err)
+		}
+	}
+
+	_, err := awslambda.Cron{Runner: stuckRunner(t)}.Invoke(asLambda(t, "b"), []byte(`{"enqueue": [{"kind": "stuck", "delay": "1h"}]}`))
+	if wantReset(t, err); !strings.Contains(fmt.Sprint(err), stored) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyATickCountsAsOne(t *testing.T) {
+	t.Parallel()
+	for event, tick := range map[string]bool{`{}`: true, `{"stint_wake": 1}`: false, `{"enqueue": [{"kind": "ship"}]}`: false} {
+		cron, q := newCron(t, nil)
+		invoke(t, cron, "a", event)
+		if stats := must(q.Stats(t.Context())); stats.LastInvocation.IsZero() || stats.LastTick.IsZero() == tick {
+			t.Errorf("%s: the last invocation was at %v, and the last tick at %v", event, stats.LastInvocation, stats.LastTick)
+		}
+	}
 }

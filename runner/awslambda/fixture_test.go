@@ -66,6 +66,7 @@ type answer struct {
 	Enqueued []queue.Receipt
 	Migrated bool
 	Findings []doctor.Finding
+	Ignored  []string
 }
 
 func invoke(t *testing.T, cron awslambda.Cron, requestID, event string) (a answer) {

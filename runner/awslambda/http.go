@@ -48,7 +48,7 @@ func HTTP(h http.Handler) lambda.Handler {
 
 		response, err := serve(ctx, h, &event).encode()
 		if n := abandoned.Load(); n > 0 {
-			return nil, resetSandbox(int(n))
+			return nil, resetSandbox("", int(n))
 		}
 		if len(response) > maxResponse {
 			return problem(http.StatusInternalServerError, "the response is over Lambda's limit of 6 MB").encode()
@@ -86,11 +86,8 @@ func newRequest(ctx context.Context, event *events.APIGatewayV2HTTPRequest) (req
 	if request, err = http.NewRequestWithContext(ctx, event.RequestContext.HTTP.Method, "/", bytes.NewReader(body)); err != nil {
 		return nil, errors.New("the method is not valid")
 	}
-	path := cmp.Or(event.RawPath, "/")
-	request.URL = &url.URL{Path: path, RawQuery: event.RawQueryString}
-	// A path that does not unescape comes from a gateway that has unescaped it already.
-	if plain, err := url.PathUnescape(path); err == nil {
-		request.URL.Path, request.URL.RawPath = plain, path
+	if request.URL, err = urlOf(event); err != nil {
+		return nil, err
 	}
 	for name, value := range event.Headers {
 		request.Header.Set(name, value)
@@ -103,6 +100,20 @@ func newRequest(ctx context.Context, event *events.APIGatewayV2HTTPRequest) (req
 	request.RequestURI = request.URL.RequestURI()
 	request.RemoteAddr = net.JoinHostPort(event.RequestContext.HTTP.SourceIP, "0")
 	return request, nil
+}
+
+// urlOf unescapes the path once at most. A function URL passes it on as it was sent, and an HTTP API
+// unescapes it first. AWS promises neither, so a path from a gateway must mean the same both ways.
+func urlOf(event *events.APIGatewayV2HTTPRequest) (*url.URL, error) {
+	path := cmp.Or(event.RawPath, "/")
+	plain, err := url.PathUnescape(path)
+	switch functionURL := strings.Contains(event.RequestContext.DomainName, ".lambda-url."); {
+	case err != nil:
+		plain = path
+	case plain != path && !functionURL:
+		return nil, errors.New("behind this gateway, a name with % is ambiguous in the path: put - there and give it as a parameter, as in jobs/-?id=")
+	}
+	return &url.URL{Path: plain, RawPath: path, RawQuery: event.RawQueryString}, nil
 }
 
 // response is a ResponseWriter that keeps what it is given.

@@ -18,8 +18,15 @@ import (
 	"github.com/stintjobs/stint/runner/httpapi"
 )
 
-func httpEvent(method, fields string) []byte {
-	return fmt.Appendf(nil, `{"version": "2.0", "requestContext": {"domainName": "api.example", "http": {"method": %q, "sourceIp": "::1"}}%s}`, method, fields)
+const (
+	functionURL = "id.lambda-url.eu-west-1.on.aws"
+	httpAPI     = "id.execute-api.eu-west-1.amazonaws.com"
+)
+
+func httpEvent(method, fields string) []byte { return eventFrom(functionURL, method, fields) }
+
+func eventFrom(domain, method, fields string) []byte {
+	return fmt.Appendf(nil, `{"version": "2.0", "requestContext": {"domainName": %q, "http": {"method": %q, "sourceIp": "::1"}}%s}`, domain, method, fields)
 }
 
 func call(t *testing.T, event []byte, h http.HandlerFunc) (response events.APIGatewayV2HTTPResponse) {
@@ -35,7 +42,7 @@ func TestARequestAndItsResponseCrossIntact(t *testing.T) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /jobs/{id}", func(w http.ResponseWriter, r *http.Request) {
 		got := []string{r.PathValue("id"), r.URL.Query().Get("q"), must(r.Cookie("b")).Value, r.Host, r.RemoteAddr, r.Header.Get("Idempotency-Key")}
-		if diff := cmp.Diff([]string{"a/b c", "x&y", "2", "api.example", "[::1]:0", "k"}, got); diff != "" {
+		if diff := cmp.Diff([]string{"a/b c", "x&y", "2", functionURL, "[::1]:0", "k"}, got); diff != "" {
 			t.Error(diff)
 		}
 		w.Header()["Set-Cookie"], w.Header()["Vary"] = []string{"c=3", "d=4"}, []string{"Cookie", "Origin"}
@@ -51,6 +58,29 @@ func TestARequestAndItsResponseCrossIntact(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAPathIsNeverUnescapedTwice(t *testing.T) {
+	t.Parallel()
+	routes := http.NewServeMux()
+	routes.HandleFunc("DELETE /jobs/{id}", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.PathValue("id")) })
+	for _, c := range []struct {
+		domain, delivered string
+		status            int
+		id                string
+	}{
+		{functionURL, "a%2541", 200, "a%41"},
+		{functionURL, "a%41", 200, "aA"},
+		{httpAPI, "a%41", 400, ""},
+		{"jobs.example", "a%2Fb", 400, ""},
+		{httpAPI, "100%", 200, "100%"},
+		{httpAPI, "é #+:@", 200, "é #+:@"},
+	} {
+		got := call(t, eventFrom(c.domain, "DELETE", `, "rawPath": "/jobs/`+c.delivered+`"`), routes.ServeHTTP)
+		if got.StatusCode != c.status || c.status == 200 && got.Body != c.id {
+			t.Errorf("%+v: got %d %s", c, got.StatusCode, got.Body)
+		}
 	}
 }
 
@@ -105,7 +135,7 @@ func TestARequestEndsBeforeTheGatewayOrTheFunctionDoes(t *testing.T) {
 
 func TestAHandlerAbandonedBehindTheAPIResetsTheSandbox(t *testing.T) {
 	t.Parallel()
-	api := must(httpapi.New(httpapi.Config{Runner: stuckRunner(t), Token: "token"}))
-	_, err := awslambda.HTTP(api).Invoke(asLambda(t, "a"), httpEvent("POST", `, "rawPath": "/v1/run", "headers": {"authorization": "Bearer token"}`))
+	api := must(httpapi.New(httpapi.Config{Runner: stuckRunner(t), Token: "a-token-for-tests"}))
+	_, err := awslambda.HTTP(api).Invoke(asLambda(t, "a"), httpEvent("POST", `, "rawPath": "/v1/run", "headers": {"authorization": "Bearer a-token-for-tests"}`))
 	wantReset(t, err)
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/stintjobs/stint/runner"
 )
 
-const inDoubtTimeout = time.Second
+// A count that times out is tried again with more time, as a dead connection or a sleeping Postgres needs.
+// It cannot be left to the next invocation, which may be idle.
+var inDoubtTimeouts = []time.Duration{time.Second, 3 * time.Second}
 
 // Metrics writes one record in CloudWatch's embedded metric format for each invocation and queue.
 // On Lambda, w is [os.Stdout]. The one dimension is Queue.
@@ -48,7 +50,7 @@ func queueMetrics(q runner.QueueReport, stopped runner.Stop) []metric {
 	count := func(name string, n int) metric { return metric{name, "Count", int64(n)} }
 	metrics := []metric{
 		count("Completed", q.Completed), count("Retried", q.Retried), count("Failed", q.Failed),
-		count("Recovered", q.Recovered), count("Stalled", q.Stalled), count("CutOff", q.CutOff),
+		count("Recovered", q.Recovered), count("Stalled", q.Stalled), count("CutOff", q.CutOff), count("Lost", q.Lost),
 	}
 	if stopped == runner.StopError {
 		return metrics // Redis may not have answered, and zeros would pass for an empty queue.
@@ -58,14 +60,20 @@ func queueMetrics(q runner.QueueReport, stopped runner.Stop) []metric {
 }
 
 func inDoubt(ctx context.Context, ledger *idempotency.Ledger) []metric {
-	ctx, cancel := context.WithTimeout(ctx, inDoubtTimeout)
-	defer cancel()
-	n, err := ledger.CountInDoubt(ctx)
-	if err != nil {
+	for _, timeout := range inDoubtTimeouts {
+		try, cancel := context.WithTimeout(ctx, timeout)
+		n, err := ledger.CountInDoubt(try)
+		timedOut := try.Err() != nil
+		cancel()
+		if err == nil {
+			return []metric{{"EffectsInDoubt", "Count", int64(n)}}
+		}
 		slog.WarnContext(ctx, "effects in doubt could not be counted", "error", err)
-		return nil
+		if !timedOut || ctx.Err() != nil {
+			break
+		}
 	}
-	return []metric{{"EffectsInDoubt", "Count", int64(n)}}
+	return nil
 }
 
 // record is a map because the format wants each value at the root, under its metric's name.

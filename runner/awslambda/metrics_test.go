@@ -7,10 +7,12 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/jackc/pgx/v5"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/stintjobs/stint/idempotency"
@@ -71,7 +73,7 @@ func TestMetricsCoverEachQueueAndLeavePostgresAsleepWhenIdle(t *testing.T) {
 
 	invoke(t, cron, "a", `{}`)
 	want := map[string]float64{
-		"Ticks": 1, "Completed": 0, "Retried": 0, "Failed": 0, "Recovered": 0, "Stalled": 0, "CutOff": 0,
+		"Ticks": 1, "Completed": 0, "Retried": 0, "Failed": 0, "Recovered": 0, "Stalled": 0, "CutOff": 0, "Lost": 0,
 		"Waiting": 0, "FailedKept": 0, "OldestWaiting": 0,
 	}
 	if diff := cmp.Diff(map[string]map[string]float64{q.Name(): want, other.Name(): want}, readMetrics(t, &log)); diff != "" {
@@ -95,6 +97,35 @@ func TestMetricsCoverEachQueueAndLeavePostgresAsleepWhenIdle(t *testing.T) {
 	want["Failed"], want["FailedKept"], want["EffectsInDoubt"] = 2, 2, 1
 	if diff := cmp.Diff(want, readMetrics(t, &log)[q.Name()]); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestACountThatTimesOutIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	var log bytes.Buffer
+	ledger := openLedger(t, local.DatabaseURL(t))
+	cron, q := newCron(t, nil, awslambda.Metrics(&log, "app", ledger))
+	cron.Ledger = ledger
+	invoke(t, cron, "a", `{"migrate": true}`)
+	tx := must(ledger.Pool().Begin(t.Context()))
+	must(tx.Exec(t.Context(), `LOCK TABLE stint_effects`))
+
+	var running sync.WaitGroup
+	running.Go(func() { must(cron.Invoke(asLambda(t, "b"), []byte(`{"enqueue": [{"kind": "ship"}]}`))) })
+	func() {
+		defer running.Wait()
+		defer func() { _ = tx.Rollback(t.Context()) }()
+		waiters := map[int]bool{}
+		local.Eventually(t, "a second count to wait for the table", func() bool {
+			rows := must(tx.Query(t.Context(), `SELECT pid FROM pg_locks WHERE relation = 'stint_effects'::regclass AND NOT granted`))
+			for _, pid := range must(pgx.CollectRows(rows, pgx.RowTo[int])) {
+				waiters[pid] = true
+			}
+			return len(waiters) == 2
+		})
+	}()
+	if _, ok := readMetrics(t, &log)[q.Name()]["EffectsInDoubt"]; !ok {
+		t.Error("EffectsInDoubt was not reported")
 	}
 }
 
@@ -141,7 +172,7 @@ func TestEveryAlarmWatchesAMetricThatIsEmitted(t *testing.T) {
 			t.Errorf("%s watches %+v, which is not emitted", name, alarm)
 		}
 	}
-	if watched != 6 {
-		t.Errorf("found %d alarms on stint's own metrics, want 6", watched)
+	if watched != 7 {
+		t.Errorf("found %d alarms on stint's own metrics, want 7", watched)
 	}
 }
