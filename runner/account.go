@@ -10,8 +10,8 @@ import (
 )
 
 // account counts, logs and announces the tasks that an exchange has settled.
-func (l *line) account(tasks []*task, reply *store.Exchanged) {
-	inv := l.inv
+func (v *visit) account(tasks []*task, reply *store.Exchanged) {
+	inv := v.inv
 	logger, verbose := inv.config.Logger, inv.config.Logger.Enabled(inv.calls, slog.LevelDebug)
 	var records []job.Record
 	for _, t := range tasks {
@@ -20,7 +20,7 @@ func (l *line) account(tasks []*task, reply *store.Exchanged) {
 		if i := sort.Search(len(reply.Overruled), func(i int) bool { return reply.Overruled[i].Seq > t.Seq }); i > 0 && reply.Overruled[i-1].Holds(t.Seq) {
 			verdict = reply.Overruled[i-1].Verdict
 		}
-		l.report.count(verdict, t.outcome.ending == job.EndStalled)
+		v.report.count(verdict, t.outcome.ending == job.EndStalled)
 		if verbose || verdict != store.Completed {
 			t.log(logger, verdict)
 		}
@@ -30,31 +30,31 @@ func (l *line) account(tasks []*task, reply *store.Exchanged) {
 	}
 	inv.tell.send(inv, records)
 
-	if l.report.Recovered += reply.Recovered; reply.Recovered > 0 {
-		logger.WarnContext(inv.calls, "recovered the jobs of an invocation that died", "queue", l.queue.Name(), "jobs", reply.Recovered, "request_id", inv.id)
+	if v.report.Recovered += reply.Recovered; reply.Recovered > 0 {
+		logger.WarnContext(inv.calls, "recovered the jobs of an invocation that died", "queue", v.queue.Name(), "jobs", reply.Recovered, "request_id", inv.id)
 	}
 	if !reply.Open {
-		l.report.Waiting, l.report.FailedKept, l.report.OldestWaitingMS = reply.Waiting, reply.Failed, 0
+		v.report.Waiting, v.report.FailedKept, v.report.OldestWaitingMS = reply.Waiting, reply.Failed, 0
 		if reply.Oldest != 0 {
-			l.report.OldestWaitingMS = int64(reply.Now - reply.Oldest)
+			v.report.OldestWaitingMS = int64(reply.Now - reply.Oldest)
 		}
 	}
 	if reply.Unannounced {
-		l.announceCancelled()
+		v.announceCancelled()
 	}
 }
 
 // announceCancelled goes on while the invocation has nothing else to do, and else takes one page per exchange.
-func (l *line) announceCancelled() {
-	for more := true; more && l.inv.handlers.Err() == nil && !l.inv.hooksBehind(); more = more && !l.lock.open {
-		jobs, unannounced, err := l.store.Announce(l.inv.calls)
+func (v *visit) announceCancelled() {
+	for more := true; more && v.inv.handlers.Err() == nil && !v.inv.hooksBehind(); more = more && !v.lock.open {
+		jobs, unannounced, err := v.store.Announce(v.inv.calls)
 		if err != nil {
-			l.inv.errs = append(l.inv.errs, l.explain(err))
+			v.inv.errs = append(v.inv.errs, v.explain(err))
 			return
 		}
-		l.inv.tell.send(l.inv, l.store.Records(jobs))
-		if more = unannounced; len(l.inv.lines) == 1 && !l.lock.open {
-			l.inv.tell.wait(l.inv.handlers)
+		v.inv.tell.send(v.inv, v.store.Records(jobs))
+		if more = unannounced; len(v.inv.visits) == 1 && !v.lock.open {
+			v.inv.tell.wait(v.inv.handlers)
 		}
 	}
 }
@@ -67,7 +67,7 @@ func (t *task) settled(now store.Time) job.Record {
 			state, now = job.Delayed, now+store.Time(store.Millis(t.outcome.delay))
 		}
 	}
-	return t.RecordAs(t.line.queue.Name(), state, now, t.Note().With(t.entry()))
+	return t.RecordAs(t.visit.queue.Name(), state, now, t.Note().With(t.entry()))
 }
 
 func (t *task) log(logger *slog.Logger, verdict store.Verdict) {
@@ -82,13 +82,13 @@ func (t *task) log(logger *slog.Logger, verdict store.Verdict) {
 	case store.Cancelled:
 		level = slog.LevelInfo
 	}
-	ctx := t.line.inv.calls
+	ctx := t.visit.inv.calls
 	if !logger.Enabled(ctx, level) {
 		return
 	}
 	attrs := []slog.Attr{
-		slog.String("queue", t.line.queue.Name()), slog.String("job_id", t.ID), slog.String("kind", t.Kind),
-		slog.Int("attempt", t.Note().Spent()+1), slog.String("request_id", t.line.inv.id), slog.Int64("duration_ms", t.outcome.took.Milliseconds()),
+		slog.String("queue", t.visit.queue.Name()), slog.String("job_id", t.ID), slog.String("kind", t.Kind),
+		slog.Int("attempt", t.Note().Spent()+1), slog.String("request_id", t.visit.inv.id), slog.Int64("duration_ms", t.outcome.took.Milliseconds()),
 	}
 	if strings.Contains(reason, undecodable) {
 		reason = undecodable

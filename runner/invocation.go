@@ -25,12 +25,12 @@ const (
 // invocation is one call of Run. Its loop makes every exchange with Redis; its pool runs the handlers.
 type invocation struct {
 	*Runner
-	id    string
-	time  timeline
-	lines []*line
-	pool  pool
-	pace  pace
-	tell  announcer
+	id     string
+	time   timeline
+	visits []*visit
+	pool   pool
+	pace   pace
+	tell   announcer
 
 	// calls is for Redis: it outlasts a cancelled Run, so that what is running can still be settled.
 	calls context.Context //nolint:containedctx // an invocation lives as long as its call
@@ -39,7 +39,7 @@ type invocation struct {
 	interrupt context.CancelCauseFunc
 
 	freshUntil time.Time
-	solo       *task // the suspect that it holds, if any
+	solo       bool // its last claim was a suspect
 
 	// Once stopped is set, nothing more is claimed.
 	stopped                Stop
@@ -61,7 +61,7 @@ func (r *Runner) Run(ctx context.Context) (Report, error) {
 	inv := &invocation{Runner: r, id: cmp.Or(clip(id, 64), strings.ToLower(rand.Text()[:12])), time: times, abandonAt: times.abandon}
 	inv.pool = pool{inv: inv, nudge: make(chan struct{}, 1), workers: map[*worker]struct{}{}}
 	for _, s := range r.served {
-		inv.lines = append(inv.lines, newLine(inv, s))
+		inv.visits = append(inv.visits, newVisit(inv, s))
 	}
 
 	calls, endCalls := context.WithDeadline(context.WithoutCancel(ctx), times.end)
@@ -73,8 +73,8 @@ func (r *Runner) Run(ctx context.Context) (Report, error) {
 
 	inv.prepare(ctx)
 	inv.loop(ctx)
-	for _, l := range inv.lines {
-		l.lock.drop()
+	for _, v := range inv.visits {
+		v.lock.drop()
 	}
 	inv.pool.exiting.Wait()
 	if killed(ctx) {
@@ -90,14 +90,14 @@ func (inv *invocation) prepare(ctx context.Context) {
 		return
 	}
 	if !inv.evictionChecked.Load() {
-		for _, l := range inv.lines {
-			if err := l.store.CheckEviction(inv.calls); err != nil {
-				inv.fail(l, err)
+		for _, v := range inv.visits {
+			if err := v.store.CheckEviction(inv.calls); err != nil {
+				inv.fail(v, err)
 			}
 		}
 		inv.evictionChecked.Store(len(inv.errs) == 0)
 	}
-	if len(inv.errs) == len(inv.lines) {
+	if len(inv.errs) == len(inv.visits) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(inv.time.budget()/4, maxBeforeTime))
@@ -145,8 +145,8 @@ func (inv *invocation) windDown(ctx context.Context, now time.Time) {
 	case killed(ctx):
 		inv.interrupt(crash.ErrKilled)
 		inv.stop(StopSignal, now)
-		for _, l := range inv.lines {
-			l.giveUp()
+		for _, v := range inv.visits {
+			v.giveUp()
 		}
 	case !now.Before(inv.time.handlersEnd):
 		inv.stop(StopDeadline, inv.time.handlersEnd)
@@ -191,31 +191,31 @@ func (inv *invocation) nextWindDown(now time.Time) time.Time {
 }
 
 // fail gives a queue up for this invocation. If that held a lock, every handler must stop; if not, other queues go on.
-func (inv *invocation) fail(l *line, err error) {
-	if l.lock.open {
+func (inv *invocation) fail(v *visit, err error) {
+	if v.lock.open {
 		inv.interrupt(ErrLockLost)
 		if !errors.Is(err, ErrLockLost) {
 			err = fmt.Errorf("%w: %w", ErrLockLost, err)
 		}
 	}
-	inv.errs = append(inv.errs, l.explain(err))
-	l.giveUp()
+	inv.errs = append(inv.errs, v.explain(err))
+	v.giveUp()
 }
 
 // conclude does what is left after the last exchange, and reports.
 func (inv *invocation) conclude() (Report, error) {
 	report := Report{Invocation: inv.id, Stopped: cmp.Or(inv.stopped, StopIdle), BudgetMS: inv.time.budget().Milliseconds()}
-	for _, l := range inv.lines {
-		report.Counts = report.plus(l.report.Counts)
-		report.Queues = append(report.Queues, l.report)
-		if l.givenUp {
+	for _, v := range inv.visits {
+		report.Counts = report.plus(v.report.Counts)
+		report.Queues = append(report.Queues, v.report)
+		if v.givenUp {
 			report.Stopped = StopError
 		}
-		report.More = report.More || l.last.More
-		report.NextDue = earlier(report.NextDue, earlier(l.nextDue().Time(), l.last.NextExpiry.Time()))
+		report.More = report.More || v.last.More
+		report.NextDue = earlier(report.NextDue, earlier(v.nextDue().Time(), v.last.NextExpiry.Time()))
 		// If it could start nothing even with all its time ahead, its successor would do no better.
-		if l.last.More && (!l.lastClaim.IsZero() || l.ranLate) && !l.givenUp {
-			l.store.Wake(inv.calls)
+		if v.last.More && (!v.lastClaim.IsZero() || v.ranLate) && !v.givenUp {
+			v.store.Wake(inv.calls)
 		}
 	}
 	if report.More && report.Stopped == StopIdle {

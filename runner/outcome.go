@@ -54,7 +54,7 @@ const (
 
 // unstarted returns the outcome of a task that must not start now, if this is one.
 func (t *task) unstarted(now time.Time) (outcome, bool) {
-	inv, needs := t.line.inv, t.handler.policy.Timeout
+	inv, needs := t.visit.inv, t.handler.policy.Timeout
 	if !t.Cut {
 		needs = t.handler.times.expect(needs)
 	}
@@ -64,7 +64,7 @@ func (t *task) unstarted(now time.Time) (outcome, bool) {
 	case t.Solo >= inv.config.MaxStalls:
 		reason := fmt.Sprintf("stalled: the process died %d times while it ran this job alone", t.Solo)
 		return outcome{verdict: store.Failed, ending: job.EndStalled, err: reason}, true
-	case t.unwanted || !t.line.lock.heldAt(now) || !now.Before(inv.time.handlersEnd):
+	case t.unwanted || !t.visit.lock.heldAt(now) || !now.Before(inv.time.handlersEnd):
 		return outcome{verdict: store.Returned}, true
 	case !t.fresh && now.Add(needs).After(inv.time.handlersEnd):
 		return outcome{verdict: store.Returned, closes: closesLane}, true
@@ -87,7 +87,7 @@ func (t *task) judge(result string, err error, now time.Time) outcome {
 	o.ending, o.err = job.EndError, err.Error()
 	verdict, _ := errors.AsType[*job.Verdict](err)
 	timeout := t.handler.policy.Timeout
-	interruption := context.Cause(t.line.inv.handlers)
+	interruption := context.Cause(t.visit.inv.handlers)
 	switch p, isPanic := errors.AsType[*panicked](err); {
 	case isPanic:
 		o.ending, o.stack = job.EndPanic, clip(p.stack, maxStackBytes)
@@ -100,7 +100,7 @@ func (t *task) judge(result string, err error, now time.Time) outcome {
 		o.verdict, o.ending, o.measured = store.Snoozed, job.EndSnoozed, verdict.Err == nil
 		o.delay, o.hold, o.cut = verdict.Delay, verdict.WholeKind, t.Cut
 		if errors.Is(err, running.ErrLedgerDown) {
-			t.line.inv.outage.CompareAndSwap(nil, verdict)
+			t.visit.inv.outage.CompareAndSwap(nil, verdict)
 		}
 		if verdict.Err == nil && errors.Unwrap(err) == nil {
 			o.err = ""
@@ -110,9 +110,9 @@ func (t *task) judge(result string, err error, now time.Time) outcome {
 	case o.took >= timeout:
 		o.ending, o.err = job.EndTimeout, fmt.Sprintf("timed out after %s: %s", timeout, o.err)
 		t.spend(&o, verdict)
-	case !now.Before(t.line.inv.time.handlersEnd) && t.line.lock.heldAt(now):
+	case !now.Before(t.visit.inv.time.handlersEnd) && t.visit.lock.heldAt(now):
 		t.cutOff(&o)
-	case interruption != nil || !t.line.lock.heldAt(now):
+	case interruption != nil || !t.visit.lock.heldAt(now):
 		o.verdict, o.ending, o.measured = store.Returned, job.EndCutOff, false
 		o.err = cmp.Or(interruption, ErrLockLost).Error()
 	default:

@@ -9,15 +9,9 @@ import (
 )
 
 const (
-	// Finished work is settled, and starts under a rate limit are confirmed, within this long.
-	settleWithin  = 45 * time.Millisecond
-	confirmWithin = 3 * time.Millisecond
 	// An invocation holds about this much work ahead of its slots, and only of kinds up to quickJob long.
 	lookAhead = 100 * time.Millisecond
 	quickJob  = 250 * time.Millisecond
-	// With free slots it looks for new jobs ever less often, between these bounds.
-	// Without, it still calls once a second, to hear of cancelled jobs.
-	minPoll, maxPoll, busyPoll = 50 * time.Millisecond, 400 * time.Millisecond, time.Second
 	// A backlog that would keep one invocation busy for longer than this brings up another.
 	largeBacklog = time.Second
 
@@ -62,15 +56,15 @@ func (p *pace) jobsIn(d time.Duration) int {
 }
 
 // want sizes the next claim. The caller holds the pool's mutex.
-func (l *line) want(now time.Time) store.Want {
-	inv, p := l.inv, &l.inv.pool
+func (v *visit) want(now time.Time) store.Want {
+	inv, p := v.inv, &v.inv.pool
 	inv.pace.measure(now, p.ended-int(inv.tell.backlog.Load()))
 	left := inv.time.handlersEnd.Sub(now)
 	want := store.Want{
-		TimeoutsMS: l.timeoutsMS, Closed: l.closed, LeftMS: left.Milliseconds(),
-		Fresh: !l.visited || now.Before(inv.freshUntil), QuickUS: quickJob.Microseconds(),
+		TimeoutsMS: v.timeoutsMS, Closed: v.closed, LeftMS: left.Milliseconds(),
+		Fresh: !v.arrived || now.Before(inv.freshUntil), QuickUS: quickJob.Microseconds(),
 	}
-	if !inv.claiming() || slices.ContainsFunc(inv.lines, func(other *line) bool { return other.supplied && other.lastClaim.Before(l.lastClaim) }) {
+	if !inv.claiming() || v.yields() {
 		return want
 	}
 
@@ -96,8 +90,14 @@ func (l *line) want(now time.Time) store.Want {
 	return want
 }
 
+// yields reports whether it is another queue's turn to fill the slots.
+func (v *visit) yields() bool {
+	return slices.ContainsFunc(v.inv.visits, func(other *visit) bool { return other.supplied && other.lastClaim.Before(v.lastClaim) })
+}
+
 func (inv *invocation) claiming() bool {
-	return inv.stopped == "" && !inv.hooksBehind() && (inv.solo == nil || inv.solo.over.Load() && inv.holding() == 0)
+	holdsSuspect := inv.solo && inv.holding() > 0
+	return inv.stopped == "" && !holdsSuspect && !inv.hooksBehind()
 }
 
 func (inv *invocation) hooksBehind() bool {
@@ -107,96 +107,19 @@ func (inv *invocation) hooksBehind() bool {
 // holding counts the tasks that are claimed and not yet on their way back to Redis.
 func (inv *invocation) holding() int {
 	n := 0
-	for _, l := range inv.lines {
-		n += l.holding
+	for _, v := range inv.visits {
+		n += v.holding
 	}
 	return n
 }
 
-// nextExchange returns the line whose exchange is due first, or nil if the invocation needs no more.
-// Of several that are due, the one that has gone longest without a claim is first, so queues take turns.
-func (inv *invocation) nextExchange(now time.Time) (next *line, due time.Time) {
-	working, finishedAt := false, time.Time{}
-	for _, l := range inv.lines {
-		working = working || l.lock.open || (!l.visited || l.revisit || l.supplied) && !l.givenUp && inv.stopped == ""
-		if len(l.finished) > 0 {
-			// Waiting a twentieth of a job's time lets the jobs around it share the exchange.
-			finishedAt = earlier(finishedAt, l.finishedSince.Add(min(l.finished[0].outcome.took/20, settleWithin)))
-		}
-	}
-	if !working {
-		return nil, time.Time{}
-	}
-	for _, l := range inv.lines {
-		at := l.due(now, finishedAt)
-		if at.IsZero() {
-			continue
-		}
-		if at.Before(now) {
-			at = now
-		}
-		if next == nil || at.Before(due) || at.Equal(due) && l.lastClaim.Before(next.lastClaim) {
-			next, due = l, at
-		}
-	}
-	return next, due
-}
-
-// due returns when the line next needs an exchange, or the zero time if it needs none.
-// finishedAt is when the slots that tasks have freed are worth filling.
-func (l *line) due(now, finishedAt time.Time) time.Time {
-	inv, p := l.inv, &l.inv.pool
-	switch {
-	case l.givenUp || inv.stopped != "" && !l.lock.open:
-		return time.Time{}
-	case !l.visited || l.revisit || l.urgent || len(l.finished) == l.holding && l.lock.open && (l.holding > 0 || !l.hasReasonToStay()):
-		return now
-	}
-
-	due := l.sentAt.Add(min(busyPoll, inv.config.LockDuration/4))
-	if len(l.finished) > 0 {
-		due = earlier(due, l.finishedSince.Add(settleWithin))
-	}
-	if len(l.finished) >= batchJobs {
-		return now
-	}
-	// A start counts from its confirmation, so any delay comes off the rate. That matters once the limit is reached.
-	if l.rateWindow > 0 && l.last.More {
-		due = earlier(due, l.repliedAt.Add(max(l.rateWindow/100, confirmWithin)))
-	} else if l.rateWindow > 0 {
-		due = earlier(due, l.repliedAt.Add(confirmWithin))
-	}
-	if inv.stopped != "" {
-		return due
-	}
-	if l.last.Pending {
-		return now
-	}
-	if at := l.nextDue(); at != 0 {
-		due = earlier(due, l.localTime(at))
-	}
-
-	free := inv.claiming() && p.freeSlots() > 0
-	switch {
-	case l.supplied && inv.claiming() && len(p.waiting) <= p.refill && !finishedAt.IsZero():
-		return earlier(due, finishedAt)
-	case l.supplied && free:
-		return now
-	case free && (inv.holding() > 0 || l.nextDue() == 0):
-		return earlier(due, l.sentAt.Add(min(max(l.sentAt.Sub(l.lastClaim)/4, minPoll), maxPoll)))
-	case free:
-		return earlier(due, l.sentAt.Add(maxPoll))
-	}
-	return due
-}
-
 // scaleOut brings up another invocation when this one cannot take what is waiting: there is much of it,
 // or it no longer fits. The call is made on the side, so that it holds up no job.
-func (l *line) scaleOut(now time.Time, unfit bool) {
-	inv := l.inv
-	large := time.Duration(l.last.BacklogMS)*time.Millisecond > largeBacklog*time.Duration(inv.config.Concurrency)
-	if l.store.Settings().Wake != nil && l.last.More && l.lock.open && (large || unfit) && now.Sub(inv.pace.lastWake) > largeBacklog/2 {
+func (v *visit) scaleOut(now time.Time, unfit bool) {
+	inv := v.inv
+	large := time.Duration(v.last.BacklogMS)*time.Millisecond > largeBacklog*time.Duration(inv.config.Concurrency)
+	if v.store.Settings().Wake != nil && v.last.More && v.lock.open && (large || unfit) && now.Sub(inv.pace.lastWake) > largeBacklog/2 {
 		inv.pace.lastWake = now
-		inv.pace.waking.Go(func() { l.store.Wake(inv.calls) })
+		inv.pace.waking.Go(func() { v.store.Wake(inv.calls) })
 	}
 }

@@ -24,7 +24,7 @@ type pool struct {
 	nudge   chan struct{}
 	exiting sync.WaitGroup
 
-	mu        sync.Mutex // also guards each line's share of the tasks
+	mu        sync.Mutex // also guards each visit's share of the tasks
 	waiting   []*task
 	workers   map[*worker]struct{}
 	abandoned int
@@ -143,11 +143,11 @@ func (p *pool) finish(t *task, o outcome, now time.Time) {
 		p.ended++
 	}
 	t.outcome = o
-	if len(t.line.finished) == 0 {
-		t.line.finishedSince = now
+	if len(t.visit.finished) == 0 {
+		t.visit.finishedSince = now
 		p.wake()
 	}
-	t.line.finished = append(t.line.finished, t)
+	t.visit.finished = append(t.visit.finished, t)
 }
 
 // dismiss settles a worker's task without the worker, and starts another in its place.
@@ -183,19 +183,19 @@ func (p *pool) handBackIf(now time.Time, matches func(*task) bool) {
 // hold stops a kind in this invocation at once. Redis learns of it with the next exchange.
 func (p *pool) hold(t *task, now time.Time) {
 	p.handBackIf(now, func(other *task) bool { return other.handler == t.handler })
-	t.line.urgent = true
+	t.visit.urgent = true
 	p.wake()
 }
 
-// each visits the tasks that have not finished.
-func (p *pool) each(visit func(*task)) {
+// each calls fn for the tasks that have not finished.
+func (p *pool) each(fn func(*task)) {
 	for w := range p.workers {
 		if w.task != nil {
-			visit(w.task)
+			fn(w.task)
 		}
 	}
 	for _, t := range p.waiting {
-		visit(t)
+		fn(t)
 	}
 }
 
@@ -211,9 +211,9 @@ func (p *pool) freeSlots() int {
 }
 
 // checkpoint asks for a prompt exchange, which carries what a handler wants saved.
-func (p *pool) checkpoint(l *line) {
+func (p *pool) checkpoint(v *visit) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l.urgent = true
+	v.urgent = true
 	p.wake()
 }

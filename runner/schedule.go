@@ -152,24 +152,24 @@ func (s *schedule) firing(stored store.DueSchedule, now time.Time) store.Firing 
 }
 
 // fireSchedules fires the schedules that an exchange found due. If that fails, they stay due for the next invocation.
-func (l *line) fireSchedules(reply *store.Exchanged) {
-	l.scheduleAt = reply.NextSchedule
+func (v *visit) fireSchedules(reply *store.Exchanged) {
+	v.scheduleAt = reply.NextSchedule
 	if len(reply.Schedules) == 0 {
 		return
 	}
 	var firings []store.Firing
 	var next time.Time
 	for _, stored := range reply.Schedules {
-		firing := l.schedules[stored.Name].firing(stored, reply.Now.Time())
+		firing := v.schedules[stored.Name].firing(stored, reply.Now.Time())
 		firings, next = append(firings, firing), earlier(next, firing.Next.Time())
 	}
-	fired, err := l.store.Fire(l.inv.calls, firings, l.scheduleSpecs)
+	fired, err := v.store.Fire(v.inv.calls, firings, v.scheduleSpecs)
 	if err != nil {
-		l.inv.errs = append(l.inv.errs, l.explain(fmt.Errorf("firing schedules: %w", err)))
+		v.inv.errs = append(v.inv.errs, v.explain(fmt.Errorf("firing schedules: %w", err)))
 		return
 	}
-	l.report.Scheduled += fired
-	l.scheduleAt = store.Time(earlier(next, l.scheduleAt.Time()).UnixMilli())
+	v.report.Scheduled += fired
+	v.scheduleAt = store.Time(earlier(next, v.scheduleAt.Time()).UnixMilli())
 	// What was just fired should run in this invocation, even if it has found nothing else and let its lock go.
-	l.revisit = fired > 0 || l.dueSoon()
+	v.askAgain = fired > 0 || v.dueSoon()
 }

@@ -7,12 +7,12 @@ import (
 	"github.com/stintjobs/stint/internal/store"
 )
 
-// entry returns the outcome's line in the job's history.
+// entry returns the outcome's entry in the job's history.
 func (t *task) entry() store.Entry {
 	o := &t.outcome
 	e := store.Entry{
 		Ending: o.ending, At: t.redisAt + store.Time(cmp.Or(t.started, t.at).Sub(t.at).Milliseconds()), DurationMS: o.took.Milliseconds(),
-		Invocation: t.line.inv.id, Error: o.err, Stack: o.stack, Result: o.result,
+		Invocation: t.visit.inv.id, Error: o.err, Stack: o.stack, Result: o.result,
 	}
 	if o.spends {
 		e.Spent = t.Note().Spent() + 1
@@ -78,10 +78,10 @@ func (t *task) load(after *task) (jobs, entries, bytes int) {
 }
 
 // takeFinished returns as many finished tasks as one script should settle.
-func (l *line) takeFinished() []*task {
+func (v *visit) takeFinished() []*task {
 	var n, jobs, entries, bytes int
-	for last := (*task)(nil); n < len(l.finished); n++ {
-		t := l.finished[n]
+	for last := (*task)(nil); n < len(v.finished); n++ {
+		t := v.finished[n]
 		moreJobs, moreEntries, moreBytes := t.load(last)
 		jobs, entries, bytes, last = jobs+moreJobs, entries+moreEntries, bytes+moreBytes, t
 		if n > 0 && (jobs > batchJobs || entries > batchEntries || bytes > batchBytes) {
@@ -89,15 +89,15 @@ func (l *line) takeFinished() []*task {
 		}
 		switch t.outcome.closes {
 		case closesLane:
-			l.closed[t.Lane] = true
+			v.closed[t.Lane] = true
 		case closesKind:
 			for _, lane := range store.Lanes(t.Kind) {
-				l.closed[lane] = true
+				v.closed[lane] = true
 			}
 		}
 	}
-	taken := l.finished[:n:n]
-	l.finished = append(make([]*task, 0, len(l.finished)), l.finished[n:]...)
-	l.holding, l.urgent = l.holding-n, len(l.finished) > 0
+	taken := v.finished[:n:n]
+	v.finished = append(make([]*task, 0, len(v.finished)), v.finished[n:]...)
+	v.holding, v.urgent = v.holding-n, len(v.finished) > 0
 	return taken
 }

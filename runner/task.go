@@ -30,12 +30,12 @@ type task struct {
 	reading  atomic.Pointer[string]
 	step     atomic.Pointer[store.Step]
 
-	outcome outcome // set as it joins its line's finished tasks
+	outcome outcome // set as it joins its visit's finished tasks
 }
 
 // claim is what the tasks of one exchange have in common.
 type claim struct {
-	line    *line
+	visit   *visit
 	call    int
 	at      time.Time
 	redisAt store.Time
@@ -50,7 +50,7 @@ func (p *panicked) Error() string { return "panic: " + p.value }
 
 // deadline is when the handler's context ends at the latest.
 func (t *task) deadline() time.Time {
-	return earlier(t.started.Add(t.handler.policy.Timeout), t.line.inv.time.handlersEnd)
+	return earlier(t.started.Add(t.handler.policy.Timeout), t.visit.inv.time.handlersEnd)
 }
 
 // run calls the handler inside the middleware. A panic is its error, even one in the methods of the error it returns.
@@ -61,7 +61,7 @@ func (t *task) run(ctx context.Context) (o outcome) {
 		}
 	}()
 	crash.At(ctx, crash.AfterClaim)
-	result, err := t.invoke(ctx, t.line.inv.middleware)
+	result, err := t.invoke(ctx, t.visit.inv.middleware)
 	if t.step.Load() != nil {
 		crash.At(ctx, crash.BetweenPages)
 	} else {
@@ -84,13 +84,13 @@ func (t *task) invoke(ctx context.Context, middleware []Middleware) (string, err
 
 // Record implements [running.Job].
 func (t *task) Record() job.Record {
-	record := t.Job.Record(t.line.queue.Name())
-	record.Invocation = t.line.inv.id
+	record := t.Job.Record(t.visit.queue.Name())
+	record.Invocation = t.visit.inv.id
 	return record
 }
 
 // Held implements [running.Job].
-func (t *task) Held() bool { return !t.over.Load() && t.line.lock.held() }
+func (t *task) Held() bool { return !t.over.Load() && t.visit.lock.held() }
 
 // LastAttempt implements [running.Job].
 func (t *task) LastAttempt() bool {
@@ -100,12 +100,12 @@ func (t *task) LastAttempt() bool {
 
 // Invocation implements [running.Job].
 func (t *task) Invocation() running.Invocation {
-	inv := t.line.inv
+	inv := t.visit.inv
 	return running.Invocation{ID: inv.id, HandlersEnd: inv.time.handlersEnd, Deadline: inv.time.deadline, Budget: inv.time.budget()}
 }
 
 // Stored implements [store.Parent].
-func (t *task) Stored() (*store.Queue, *store.Job) { return t.line.store, t.Job }
+func (t *task) Stored() (*store.Queue, *store.Job) { return t.visit.store, t.Job }
 
 // Step implements [store.Parent].
 func (t *task) Step(step *store.Step) { t.step.Store(step) }
@@ -114,7 +114,7 @@ func (t *task) Step(step *store.Step) { t.step.Store(step) }
 func (t *task) ReadTo(reading string, soon bool) {
 	t.reading.Store(&reading)
 	if soon {
-		t.line.inv.pool.checkpoint(t.line)
+		t.visit.inv.pool.checkpoint(t.visit)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stintjobs/stint/internal/running"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
@@ -172,15 +173,18 @@ func TestAHandlerThatIgnoresItsContextIsAbandoned(t *testing.T) {
 	t.Parallel()
 	q, release := newQueue(t, queue.Config{}), make(chan struct{})
 	defer close(release)
+	deaf := make(chan context.Context, 1)
 	enqueue(t, q, other.New(0).ID("deaf"), work.New(0))
 	report := run(t, newRunner(t, q, runner.Config{Budget: brief}, runner.Handle(work, succeed),
-		runner.Handle(other, func(context.Context, int) error { <-release; return nil })))
+		runner.Handle(other, func(ctx context.Context, _ int) error { deaf <- ctx; <-release; return nil })))
 
 	if report.Abandoned != 1 || report.Completed != 1 {
 		t.Fatalf("report: %+v", report)
 	}
 	expectJob(t, q, "deaf", job.Waiting, 0, job.EndCutOff)
 	equal(t, "locks left", stats(t, q).Invocations, 0)
+	held, _ := running.From(<-deaf)
+	equal(t, "what its guards are told of its lock", held.Held(), false)
 }
 
 func TestParallelInvocationsShareABacklog(t *testing.T) {
