@@ -39,7 +39,7 @@ func openLedger(t *testing.T, url string) *idempotency.Ledger {
 	return ledger
 }
 
-// expect takes lines such as "tick fail no invocation": a check, its status, and the start of its detail.
+// expect takes lines such as "tick fail no tick": a check, its status, and the start of its detail.
 func expect(t *testing.T, q *queue.Queue, ledger *idempotency.Ledger, wants ...string) []doctor.Finding {
 	t.Helper()
 	findings := doctor.Check(t.Context(), []*queue.Queue{q}, ledger)
@@ -95,7 +95,7 @@ func TestTickHandlersAndPauses(t *testing.T) {
 	run("old")
 	expect(t, q, nil, "tick ok", "handlers ok")
 	must(t, (*store.Queue)(q).Skip(t.Context(), time.Hour))
-	expect(t, q, nil, "tick fail no invocation for 1h", "handlers ok")
+	expect(t, q, nil, "tick fail no tick for 1h", "handlers ok")
 	run("new") // a deploy that dropped the handler
 	expect(t, q, nil, "tick ok", "handlers fail")
 
@@ -105,6 +105,22 @@ func TestTickHandlersAndPauses(t *testing.T) {
 	expect(t, q, nil, `pauses warn the kind "old"`)
 	must(t, q.Pause(t.Context(), queue.WholeQueue))
 	expect(t, q, nil, "pauses warn the queue")
+}
+
+func TestWakesDoNotHideAStoppedTick(t *testing.T) {
+	t.Parallel()
+	q := openQueue(t, local.RedisURL(t))
+	r, err := runner.New(q, runner.Config{Budget: time.Minute})
+	must(t, err)
+	after := func(ctx context.Context, want string) {
+		_, err := r.Run(ctx)
+		must(t, err)
+		expect(t, q, nil, want)
+	}
+	after(runner.Woken(t.Context()), "tick warn only wakes")
+	after(t.Context(), "tick ok")
+	must(t, (*store.Queue)(q).Skip(t.Context(), time.Hour))
+	after(runner.Woken(t.Context()), "tick fail no tick for 1h")
 }
 
 func TestMigrations(t *testing.T) {

@@ -9,12 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stintjobs/stint/internal/operate"
 	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner/queue"
 )
-
-// tickPatience allows for a few missed ticks of one a minute.
-const tickPatience = 5 * time.Minute
 
 func checkQueue(ctx context.Context, q *queue.Queue) []Finding {
 	stats, err := q.Stats(ctx)
@@ -82,21 +80,19 @@ func persistence(disk map[string]string) Finding {
 	return finding(check, OK, "the append-only file is on", "")
 }
 
-// handlers measures from the last invocation, so that a stopped tick is not reported twice.
 func handlers(s queue.Stats) Finding {
 	const check, named = "handlers", 10
 	var orphans []string
 	for _, k := range s.Kinds {
-		pending := k.Counts.Waiting + k.Counts.Delayed + k.Counts.WaitingChildren
-		if pending > 0 && (k.LastHandled.IsZero() || s.LastInvocation.Sub(k.LastHandled) > tickPatience) {
-			orphans = append(orphans, fmt.Sprintf("%q (%d pending)", k.Kind, pending))
+		if operate.Unhandled(s, k) {
+			orphans = append(orphans, fmt.Sprintf("%q (%d pending)", k.Kind, operate.Pending(k)))
 		}
 	}
 	switch {
+	case operate.TickOf(s) == operate.NeverRun:
+		return finding(check, Unknown, "no runner has said yet which kinds it handles", "Run an invocation, then the doctor again.")
 	case len(orphans) == 0:
 		return finding(check, OK, "every pending job's kind has a handler", "")
-	case s.LastInvocation.IsZero():
-		return finding(check, Unknown, "no runner has said yet which kinds it handles", "Run an invocation, then the doctor again.")
 	case len(orphans) > named:
 		orphans = append(orphans[:named], fmt.Sprintf("and %d more", len(orphans)-named))
 	}
@@ -106,14 +102,17 @@ func handlers(s queue.Stats) Finding {
 
 func tick(s queue.Stats) Finding {
 	const check, fix = "tick", "Have a scheduler invoke the cron function, or call /v1/run, every minute. If one does, read the function's log."
-	since := s.Now.Sub(s.LastInvocation).Round(time.Second)
-	switch {
-	case s.LastInvocation.IsZero():
+	since := s.Now.Sub(s.LastTick).Round(time.Second)
+	switch operate.TickOf(s) {
+	case operate.NeverRun:
 		return finding(check, Warn, "no invocation has ever run on this queue", "Check the queue's name. "+fix)
-	case since > tickPatience && s.Invocations == 0:
-		return finding(check, Fail, fmt.Sprintf("no invocation for %s", since), fix)
+	case operate.OnlyWoken:
+		return finding(check, Warn, "only wakes have started invocations, so retries and schedules can wait for ever", fix)
+	case operate.Stopped:
+		return finding(check, Fail, fmt.Sprintf("no tick for %s", since), fix)
+	default:
+		return finding(check, OK, fmt.Sprintf("the last tick came %s ago", since), "")
 	}
-	return finding(check, OK, fmt.Sprintf("the last invocation began %s ago", since), "")
 }
 
 func paused(s queue.Stats) Finding {
