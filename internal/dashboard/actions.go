@@ -32,7 +32,7 @@ var actions = map[string]action{
 	"retry-all":    {inBulk((*queue.Queue).RetryAll), "Retried {jobs}."},
 	"cancel-all":   {inBulk((*queue.Queue).CancelAll), "Cancelled {jobs}."},
 	"happened":     {settle(idempotency.Happened), "Settled: it happened, and will not be repeated."},
-	"not-happened": {settle(idempotency.NotHappened), "Settled: it did not happen, and may be tried again."},
+	"not-happened": {settle(idempotency.NotHappened), "Settled: it did not happen. Its job runs again; if it has none, the application must call the guard again."},
 }
 
 func onJob(do func(*queue.Queue, context.Context, string) error) func(*visit) (int, error) {
@@ -69,16 +69,8 @@ func settle(answer idempotency.Answer) func(*visit) (int, error) {
 		if v.Ledger == nil {
 			return 0, errNoLedger
 		}
-		return 0, v.Ledger.Resolve(v.ctx, v.get("operation"), v.get("key"), answer, v.requeue)
+		return 0, v.Ledger.Resolve(v.ctx, v.get("operation"), v.get("key"), answer, v.find.Requeue)
 	}
-}
-
-func (d *dashboard) requeue(ctx context.Context, queueName string, j job.Job) error {
-	q, err := d.find(queueName)
-	if err != nil {
-		return err
-	}
-	return q.RunAgain(ctx, j)
 }
 
 func (v *visit) filter() queue.Filter {

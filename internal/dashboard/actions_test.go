@@ -65,10 +65,11 @@ func TestAnEffectThatHappenedIsNotRepeated(t *testing.T) {
 		t.Error("it can be settled as not happened while its holder may be at work")
 	}
 	f.send(http.MethodPost, "not-happened?operation=mail&key=a/b", nil).is(http.StatusConflict).shows("Too early")
-	question.click("It happened").shows("Settled: it happened", "mail a/b done").lacks("Did it happen?")
+	settled := question.click("It happened").shows("Settled: it happened", "mail a/b done").lacks("Did it happen?")
 	f.open("").shows("1 effect in doubt").click("Settle it").shows("mail c")
 
-	f.job("j").click("Retry")
+	settled.shows("Its job is still failed").click("j").click("Retry")
+	f.open("effect?operation=mail&key=a/b").lacks("still failed")
 	f.run("again", runner.Handle(work, f.mail(0, func() error { t.Error("the mail was sent again"); return nil })))
 	f.expect("j", job.Completed)
 }

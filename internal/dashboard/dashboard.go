@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/internal/operate"
 	"github.com/stintjobs/stint/runner/queue"
 )
 
@@ -26,7 +27,10 @@ type Config struct {
 	Token string
 }
 
-type dashboard struct{ Config }
+type dashboard struct {
+	Config
+	find operate.Queues
+}
 
 // New returns the dashboard. It contacts no server and parses no template.
 func New(config Config) (http.Handler, error) {
@@ -36,7 +40,7 @@ func New(config Config) (http.Handler, error) {
 	case len(config.Queues) == 0 || slices.Contains(config.Queues, nil):
 		return nil, errors.New("the dashboard needs at least one queue, and none may be nil")
 	}
-	return withHeaders(http.NewCrossOriginProtection().Handler((&dashboard{config}).routes())), nil
+	return withHeaders(http.NewCrossOriginProtection().Handler((&dashboard{config, operate.Among(config.Queues)}).routes())), nil
 }
 
 // SignInURL returns a link to the dashboard at base, such as "http://127.0.0.1:8080", that signs in.

@@ -12,8 +12,8 @@ import (
 
 var errNoLedger = errors.New("this dashboard has no ledger; set STINT_DATABASE_URL to see effects")
 
-// ledgerPatience is how long a page about the queue waits for Postgres before it does without.
-const ledgerPatience = 1500 * time.Millisecond
+// sidePatience is how long a page about the queue waits for Postgres, or one about an effect for Redis, before it does without.
+const sidePatience = 1500 * time.Millisecond
 
 // doubts is the first 1,000 effects in doubt, or why they are unknown.
 type doubts struct {
@@ -28,7 +28,7 @@ func (v *visit) lookForDoubts() func() doubts {
 		return func() doubts { return doubts{} }
 	}
 	found := make(chan doubts, 1)
-	ctx, cancel := context.WithTimeout(v.ctx, ledgerPatience)
+	ctx, cancel := context.WithTimeout(v.ctx, sidePatience)
 	go func() {
 		defer cancel()
 		page, err := v.Ledger.Effects(ctx, idempotency.Query{State: idempotency.StateInDoubt, Limit: 1000})
@@ -80,6 +80,10 @@ type effectView struct {
 	Effect idempotency.Effect
 	// Early means that its holder could still be at work, so "not happened" would be refused.
 	Early bool
+	// Retry is the job to retry, if the effect is done and its job is still failed.
+	Retry string
+	// Unsure means that its job could not be read.
+	Unsure bool
 }
 
 func (e effectView) Title() string { return "Effect " + e.Effect.Operation + " " + e.Effect.Key }
@@ -89,5 +93,12 @@ func effect(v *visit) (view, error) {
 		return nil, errNoLedger
 	}
 	e, err := v.Ledger.Effect(v.ctx, v.get("operation"), v.get("key"))
-	return effectView{scope: v.scope, Effect: e, Early: e.State != idempotency.StateRefused && e.GoneAt.After(v.Now)}, err
+	content := effectView{scope: v.scope, Effect: e, Early: e.State != idempotency.StateRefused && e.GoneAt.After(v.Now)}
+	if e.State == idempotency.StateDone {
+		ctx, cancel := context.WithTimeout(v.ctx, sidePatience)
+		defer cancel()
+		retry, err := v.find.ToRetry(ctx, e)
+		content.Retry, content.Unsure = retry, err != nil
+	}
+	return content, err
 }

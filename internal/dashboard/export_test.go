@@ -18,5 +18,5 @@ func PageNames() (links []string) {
 func ActionNames() []string { return slices.Collect(maps.Keys(actions)) }
 
 func Session(token string, ends time.Time) string {
-	return (&dashboard{Config{Token: token}}).session(ends.Unix())
+	return (&dashboard{Config: Config{Token: token}}).session(ends.Unix())
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stintjobs/stint/internal/operate"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 )
@@ -74,7 +75,7 @@ func (o overviewView) Trouble(k queue.KindStats) badge {
 	switch {
 	case k.Paused:
 		return badgeOf("paused")
-	case unhandled(o.Stats, k):
+	case operate.Unhandled(o.Stats, k):
 		return badge{"no handler", "bad"}
 	case !k.HeldUntil.IsZero():
 		return badge{"held for " + span(k.HeldUntil.Sub(o.Now)), "warn"}
@@ -91,7 +92,7 @@ func (schedulesView) Title() string { return "Schedules" }
 
 // Overdue means that no runner which declares the schedule has come by since it fell due.
 func (s scope) Overdue(schedule queue.ScheduleStats) bool {
-	return !schedule.Next.IsZero() && s.Now.Sub(schedule.Next) > silence
+	return !schedule.Next.IsZero() && s.Now.Sub(schedule.Next) > operate.Patience
 }
 
 func schedules(v *visit) (view, error) {

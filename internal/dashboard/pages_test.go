@@ -60,7 +60,29 @@ func TestTheOverviewLeadsToWhatIsWrong(t *testing.T) {
 	f.open("invocation?id=dead-1").shows("No longer kept: victim")
 
 	f.skip(10 * time.Minute)
-	f.open("").shows("No invocation for 10 min", "oldest waiting 14 min")
+	f.open("").shows("No tick for 10 min", "oldest waiting 14 min")
+}
+
+func TestWakesDoNotHideAStoppedTick(t *testing.T) {
+	f := setup(t)
+	r, err := runner.New(f.queue, runner.Config{Budget: time.Minute})
+	must(t, err)
+	after := func(ctx context.Context) page {
+		_, err := r.Run(ctx)
+		must(t, err)
+		return f.open("")
+	}
+	after(runner.Woken(t.Context())).shows("No tick has come yet")
+	after(t.Context()).lacks("No tick")
+	f.skip(10 * time.Minute)
+	after(runner.Woken(t.Context())).shows("No tick for 10 min")
+}
+
+func TestMissingMigrationsAreNoOutage(t *testing.T) {
+	f := setup(t)
+	_, err := f.ledger.Pool().Exec(t.Context(), "DROP TABLE stint_effects CASCADE")
+	must(t, err)
+	f.get("effects").is(http.StatusInternalServerError).shows("The ledger cannot be read", "stint migrate")
 }
 
 func TestSchedulesShowTheirNextAndLastRun(t *testing.T) {
@@ -164,7 +186,7 @@ func TestBadLinksGetAPageThatSaysWhy(t *testing.T) {
 	f.get("jobs?kind=%00").is(http.StatusBadRequest).shows("control character")
 	f.get("effects?state=asleep").is(http.StatusBadRequest).shows("asleep")
 	f.get("confirm?state=active").is(http.StatusBadRequest).shows("active")
-	f.get("?queue=other").is(http.StatusNotFound).shows(`does not serve the queue "other"`)
+	f.get("?queue=other").is(http.StatusNotFound).shows(`"other" is not served here`)
 	f.get("invocation?id=old").is(http.StatusNotFound).shows("last 200")
 	f.get("effect?operation=a&key=b").is(http.StatusNotFound).shows("no such effect")
 	f.get("job").is(http.StatusNotFound)

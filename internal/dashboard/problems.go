@@ -5,15 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stintjobs/stint/internal/operate"
 	"github.com/stintjobs/stint/runner/queue"
 )
 
-const (
-	// silence is how long it takes to call a tick stopped. Minute ticks can be two minutes apart.
-	silence = 5 * time.Minute
-	// A death needs no action, since its jobs are recovered, so it stops being news.
-	deathIsNews = 24 * time.Hour
-)
+// A death needs no action, since its jobs are recovered, so it stops being news.
+const deathIsNews = 24 * time.Hour
 
 // problem is a line at the top of the overview, with a way to its cause or its cure.
 type problem struct {
@@ -41,14 +38,16 @@ func (s scope) problems(stats queue.Stats, activity queue.Activity, d doubts) []
 }
 
 func (s scope) tickProblems(stats queue.Stats) []problem {
-	p := problem{Tone: "bad", Detail: "Nothing runs without one. Check the cron function's schedule and its logs, or run stint doctor."}
-	switch {
-	case stats.Invocations > 0: // one long invocation is no stopped tick
+	p := problem{Tone: "warn", Detail: "Retries and schedules depend on the tick. Check the cron function's schedule and its logs, or run stint doctor."}
+	switch tick := operate.TickOf(stats); {
+	case tick == operate.NeverRun:
+		p.Heading = "No invocation has come yet"
+	case tick == operate.OnlyWoken:
+		p.Heading = "No tick has come yet, only wakes"
+	case tick == operate.Stopped:
+		p.Tone, p.Heading = "bad", "No tick for "+s.Since(stats.LastTick)
+	case stats.Invocations > 0: // it may yet fire the schedule
 		return nil
-	case stats.LastInvocation.IsZero():
-		p.Tone, p.Heading = "warn", "No invocation has come yet"
-	case s.Now.Sub(stats.LastInvocation) > silence:
-		p.Heading = "No invocation for " + s.Since(stats.LastInvocation)
 	case slices.ContainsFunc(stats.Schedules, s.Overdue):
 		p = problem{
 			Tone: "warn", Heading: "A schedule is overdue", Detail: "Invocations are coming, but none of them declares it.",
@@ -124,13 +123,13 @@ func (s scope) failureProblems(stats queue.Stats) (all []problem) {
 
 func (s scope) kindProblems(stats queue.Stats) (all []problem) {
 	for _, k := range stats.Kinds {
-		waiting := plural(pending(k), "job") + " still to run."
+		waiting := plural(operate.Pending(k), "job") + " still to run."
 		switch {
 		case k.Paused:
 			all = append(all, problem{
 				Tone: "warn", Heading: k.Kind + " is paused", Detail: waiting, Button: s.Button("Resume", "resume", "kind", k.Kind),
 			})
-		case unhandled(stats, k):
+		case operate.Unhandled(stats, k):
 			all = append(all, problem{
 				Tone: "bad", Heading: "Nobody handles " + k.Kind, Detail: waiting + " Deploy a handler for the kind, or cancel its jobs.",
 				Link: s.Link("jobs", "kind", k.Kind), LinkLabel: "See the jobs",
@@ -138,13 +137,4 @@ func (s scope) kindProblems(stats queue.Stats) (all []problem) {
 		}
 	}
 	return all
-}
-
-func pending(k queue.KindStats) int {
-	return k.Counts.Waiting + k.Counts.Delayed + k.Counts.WaitingChildren
-}
-
-// unhandled means that invocations keep coming and leave the kind's jobs waiting, for lack of a handler.
-func unhandled(stats queue.Stats, k queue.KindStats) bool {
-	return pending(k) > 0 && stats.LastInvocation.Sub(k.LastHandled) > silence
 }

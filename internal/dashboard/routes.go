@@ -3,7 +3,6 @@ package dashboard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -11,7 +10,7 @@ import (
 	"time"
 
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/runner/job"
+	"github.com/stintjobs/stint/internal/operate"
 	"github.com/stintjobs/stint/runner/queue"
 )
 
@@ -83,17 +82,6 @@ func (v *visit) stats() (queue.Stats, error) {
 		v.Now = stats.Now
 	}
 	return stats, err
-}
-
-var errUnknownQueue = errors.New("this dashboard does not serve the queue")
-
-func (d *dashboard) find(name string) (*queue.Queue, error) {
-	for _, q := range d.Queues {
-		if q.Name() == name {
-			return q, nil
-		}
-	}
-	return nil, fmt.Errorf("%w %.80q", errUnknownQueue, name)
 }
 
 // signedIn refuses strangers, finds the queue that the request names, and shows serve's error as a page.
@@ -179,30 +167,21 @@ func (v *visit) fail(w http.ResponseWriter, err error) {
 }
 
 func classify(err error) (status int, heading string) {
-	_, badField := errors.AsType[*job.FieldError](err)
+	status = operate.Status(err)
 	_, tooEarly := errors.AsType[*idempotency.TooEarlyError](err)
 	switch {
-	case isAny(err, queue.ErrNotFound, idempotency.ErrNotFound, errUnknownQueue, errNoInvocation, errNoLedger):
+	case status == http.StatusNotFound, operate.IsAny(err, operate.ErrNotServed, errNoInvocation, errNoLedger):
 		return http.StatusNotFound, "Not found"
-	case badField || isAny(err, queue.ErrBadFilter, idempotency.ErrBadQuery, errBadRequest):
+	case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, errors.Is(err, errBadRequest):
 		return http.StatusBadRequest, "That request makes no sense"
 	case tooEarly:
-		return http.StatusConflict, "Too early to say"
-	case isAny(err, queue.ErrWrongState, idempotency.ErrSettled, idempotency.ErrBusy):
-		return http.StatusConflict, "That no longer applies"
-	case isAny(err, idempotency.ErrUnavailable, idempotency.ErrNotMigrated):
-		return http.StatusServiceUnavailable, "The ledger cannot be read"
-	case isAny(err, queue.ErrUnavailable, queue.ErrFull, context.DeadlineExceeded):
-		return http.StatusServiceUnavailable, "The queue cannot be reached"
+		return status, "Too early to say"
+	case status == http.StatusConflict:
+		return status, "That no longer applies"
+	case operate.IsAny(err, idempotency.ErrUnavailable, idempotency.ErrNotMigrated):
+		return status, "The ledger cannot be read"
+	case status == http.StatusServiceUnavailable:
+		return status, "The queue cannot be reached"
 	}
-	return http.StatusInternalServerError, "Something went wrong"
-}
-
-func isAny(err error, targets ...error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
+	return status, "Something went wrong"
 }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/stintjobs/stint/internal/operate"
 )
 
 const sessionLength = 12 * time.Hour
@@ -22,20 +24,14 @@ func (d *dashboard) session(ends int64) string {
 	return text + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// same takes as long whatever the secrets hold, and whether or not their lengths match.
-func same(a, b string) bool {
-	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
-	return hmac.Equal(x[:], y[:])
-}
-
 func (d *dashboard) admits(r *http.Request) bool {
-	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok && same(token, d.Token) {
+	if operate.Bears(r, d.Token) {
 		return true
 	}
 	for _, cookie := range r.CookiesNamed(sessionCookie(r).Name) {
 		text, _, _ := strings.Cut(cookie.Value, ".")
 		ends, err := strconv.ParseInt(text, 10, 64)
-		if err == nil && time.Now().Unix() < ends && same(cookie.Value, d.session(ends)) {
+		if err == nil && time.Now().Unix() < ends && operate.IsSecret(cookie.Value, d.session(ends)) {
 			return true
 		}
 	}
@@ -55,7 +51,7 @@ func sessionCookie(r *http.Request) *http.Cookie {
 
 func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 	back := r.PostFormValue("back")
-	if !same(r.PostFormValue("token"), d.Token) {
+	if !operate.IsSecret(r.PostFormValue("token"), d.Token) {
 		askForToken(w, back, "That is not the token.")
 		return
 	}
