@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
@@ -70,12 +69,8 @@ func (c *call) readBody() error {
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return errBodyTooLarge
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return badRequest("the body cannot be read: %v", err)
-	case !utf8.Valid(body):
-		// encoding/json would replace the bad bytes, and so make one id of two.
-		return badRequest("the body is not UTF-8")
 	}
 	c.body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	return nil

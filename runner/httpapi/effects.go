@@ -1,11 +1,9 @@
 package httpapi
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/runner/job"
 )
 
 func (a *api) withLedger(serve func(*call) error) func(*call) error {
@@ -47,13 +45,5 @@ func (a *api) resolveEffect(c *call) error {
 	if *body.Happened {
 		answer = idempotency.Happened
 	}
-	return c.done(a.Ledger.Resolve(c.Context(), c.name("operation"), c.name("key"), answer, a.requeue))
-}
-
-func (a *api) requeue(ctx context.Context, queueName string, j job.Job) error {
-	q, err := a.queueNamed(queueName)
-	if err != nil {
-		return err
-	}
-	return q.RunAgain(ctx, j)
+	return c.done(a.Ledger.Resolve(c.Context(), c.name("operation"), c.name("key"), answer, a.queues.Requeue))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -81,6 +82,9 @@ func parseJob(data []byte, defaultID string, check func(job.Job) error) (j job.J
 		return j, "", badRequest("a job must be a JSON object")
 	}
 	if err := j.UnmarshalJSON(data); err != nil {
+		if _, named := errors.AsType[*job.FieldError](err); !named {
+			err = badRequest("the job %v", err)
+		}
 		return j, "", err
 	}
 	spec, _ := j.Spec() // UnmarshalJSON has checked it

@@ -11,6 +11,7 @@ import (
 	"testing/iotest"
 
 	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/httpapi"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
@@ -37,7 +38,7 @@ var badJobs = []struct {
 	{`{"kind": "greet", "args": {"to": 7}}`, 400, "args.to", "string"},
 	{`{"kind": "greet", "args": {"too": ""}}`, 400, "args.too", "is not a field"},
 	{`{"kind": "greet", "id": "a\n"}`, 400, "id", "control character"},
-	{`{"kind": "greet", "id": "` + "\xff" + `"}`, 400, "", "not UTF-8"},
+	{`{"kind": "greet", "id": "` + "\xff" + `"}`, 400, "", "the job is not valid UTF-8"},
 	{`[{"kind": "greet"}, null]`, 400, "", "index 1"},
 	{`{"kind": "greet", "id": "` + strings.Repeat("x", 257) + `"}`, 413, "id", "256"},
 }
@@ -128,6 +129,24 @@ func TestRedisThatIsFullOrDownIs503(t *testing.T) {
 	equal(t, as[problem](s.do(503, "POST /v1/run", "")).Report.Stopped, "error")
 	s.do(503, "GET /metrics", "")
 	s.do(200, "GET /health", "")
+}
+
+func BenchmarkEnqueueArray(b *testing.B) {
+	q, err := queue.Open(local.RedisURL(b), queue.Config{Name: local.QueueName(b)})
+	must(b, err)
+	defer q.Close()
+	r, err := runner.New(q, runner.Config{}, new(server).handlers())
+	must(b, err)
+	api, err := httpapi.New(httpapi.Config{Runner: r, Token: token})
+	must(b, err)
+	body := strings.ReplaceAll(array(1000), `"greet"`, `"greet","args":{"to":"someone@example.com"}`)
+	for b.Loop() {
+		request, w := httptest.NewRequest("POST", "/v1/queues/"+q.Name()+"/jobs", strings.NewReader(body)), httptest.NewRecorder()
+		request.Header.Set("Authorization", "Bearer "+token)
+		if api.ServeHTTP(w, request); w.Code != 202 {
+			b.Fatal(w.Body)
+		}
+	}
 }
 
 func FuzzParseJobs(f *testing.F) {

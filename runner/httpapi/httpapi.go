@@ -7,8 +7,6 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -17,8 +15,8 @@ import (
 
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/internal/dashboard"
+	"github.com/stintjobs/stint/internal/operate"
 	"github.com/stintjobs/stint/runner"
-	"github.com/stintjobs/stint/runner/queue"
 )
 
 // Config says what to serve, and to whom. Runner and Token are required.
@@ -40,6 +38,7 @@ type Config struct {
 
 type api struct {
 	Config
+	queues    operate.Queues
 	routes    *http.ServeMux
 	dashboard http.Handler
 }
@@ -62,7 +61,7 @@ func New(config Config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &api{Config: config, dashboard: pages}
+	a := &api{Config: config, queues: operate.Among(config.Runner.Queues()), dashboard: pages}
 	a.routes = a.newMux()
 	return a, nil
 }
@@ -76,7 +75,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch {
-	case at != healthPath && !bears(r, a.Token) && (at != runPath || !bears(r, a.CronSecret)):
+	case at != healthPath && !operate.Bears(r, a.Token) && (at != runPath || !operate.Bears(r, a.CronSecret)):
 		w.Header().Set("WWW-Authenticate", `Bearer realm="stint"`)
 		a.refuse(w, r, &problem{Status: http.StatusUnauthorized, Detail: "send the token in the header Authorization: Bearer"})
 	case path.Clean(at) != at:
@@ -85,22 +84,4 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		a.routes.ServeHTTP(w, r)
 	}
-}
-
-// bears compares hashes, so that the time it takes tells neither the secret nor its length.
-func bears(r *http.Request, secret string) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(secret))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && secret != "" && strings.EqualFold(scheme, "Bearer")
-}
-
-func (a *api) queueNamed(name string) (*queue.Queue, error) {
-	var served []string
-	for _, q := range a.Runner.Queues() {
-		if q.Name() == name {
-			return q, nil
-		}
-		served = append(served, q.Name())
-	}
-	return nil, invalid("queue", "%.80q is not served here; the queues are %s", name, strings.Join(served, ", "))
 }

@@ -194,6 +194,35 @@ func TestRunTakesItsBudgetFromTheRequest(t *testing.T) {
 	equal(t, (time.Duration(report.BudgetMS) * time.Millisecond).Round(10*time.Minute), time.Hour)
 }
 
+func TestAWakeIsNoTick(t *testing.T) {
+	t.Parallel()
+	s := start(t, setup{})
+	const gauge = "stint_last_tick_timestamp_seconds"
+	s.do(200, "POST /v1/run?woken=true", "")
+	stats := as[queue.Stats](s.do(200, "GET ~", ""))
+	equal(t, []bool{stats.LastInvocation.IsZero(), stats.LastTick.IsZero()}, []bool{false, true})
+	equal(t, metrics(t, s)[gauge], 0)
+	s.run()
+	stats = as[queue.Stats](s.do(200, "GET ~", ""))
+	equal(t, stats.LastTick, stats.LastInvocation)
+	equal(t, metrics(t, s)[gauge], float64(stats.LastTick.Unix()))
+}
+
+func TestOnlyAKnownKindIsPausedOrLimited(t *testing.T) {
+	t.Parallel()
+	s := start(t, setup{})
+	_, err := s.q.Enqueue(t.Context(), job.Kind[int]("elsewhere").New(1))
+	must(t, err)
+	must(t, s.q.Pause(t.Context(), queue.OfKind("gret")))
+	for kind, status := range map[string]int{"greet": 204, "elsewhere": 204, "gret": 400} {
+		s.do(status, "POST ~/pause?kind="+kind, "")
+		s.do(status, "PUT ~/limit?kind="+kind, `{"rate": 1}`)
+		s.do(204, "POST ~/resume?kind="+kind, "")
+		s.do(204, "DELETE ~/limit?kind="+kind, "")
+	}
+	equal(t, as[problem](s.do(400, "POST ~/pause?kind=gret", "")).Field, "kind")
+}
+
 func TestRunStopsAtShutdown(t *testing.T) {
 	t.Parallel()
 	s := start(t, setup{})

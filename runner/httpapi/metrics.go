@@ -54,6 +54,9 @@ var queueMetrics = []struct {
 	{"stint_last_invocation_timestamp_seconds", "gauge", "When an invocation last began, or 0 if none has.", func(s queue.Stats, add sampler) {
 		add(float64(max(s.LastInvocation.Unix(), 0)))
 	}},
+	{"stint_last_tick_timestamp_seconds", "gauge", "When an invocation last began that no wake started, or 0 if none has.", func(s queue.Stats, add sampler) {
+		add(float64(max(s.LastTick.Unix(), 0)))
+	}},
 	{"stint_paused", "gauge", "Whether the queue is paused.", func(s queue.Stats, add sampler) { add(oneIf(s.Paused)) }},
 	{"stint_kind_paused", "gauge", "Whether a kind is paused.", func(s queue.Stats, add sampler) {
 		for _, k := range s.Kinds {

@@ -33,7 +33,12 @@ paths:
         "200": {description: This document., content: {application/yaml: {}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/run:
-    description: The invocation goes on if the client hangs up. Parameters and bodies are ignored.
+    description: The invocation goes on if the client hangs up. Other parameters, and bodies, are ignored.
+    parameters:
+      - name: woken
+        in: query
+        description: A waker sends this, so that its invocation does not count as a tick.
+        schema: {type: boolean}
     get:
       operationId: runFromCron
       summary: Run one invocation, for schedulers that send GET.
@@ -98,6 +103,7 @@ paths:
     post:
       operationId: pause
       summary: Stop claiming jobs of the queue, a kind or a tenant.
+      description: &knownKind A kind that has no handler and no jobs is refused with 400.
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -121,6 +127,7 @@ paths:
     put:
       operationId: setLimit
       summary: Limit the queue, a kind or tenants across all invocations. This overrides the limit in code.
+      description: *knownKind
       requestBody:
         required: true
         content:
@@ -486,6 +493,7 @@ components:
         oldest_waiting: {$ref: "#/components/schemas/Time"}
         next_due: {$ref: "#/components/schemas/Time"}
         last_invocation: {$ref: "#/components/schemas/Time"}
+        last_tick: {$ref: "#/components/schemas/Time"}
         invocations: {type: integer}
         totals: {type: object, properties: &tally {
           completed: {type: integer}, retried: {type: integer}, failed: {type: integer}, cancelled: {type: integer},

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/internal/operate"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
-	"github.com/stintjobs/stint/runner/queue"
 )
 
 // problem is an error as RFC 9457 writes it.
@@ -46,39 +46,17 @@ func invalid(field, format string, args ...any) error {
 	return &job.FieldError{Field: field, Err: fmt.Errorf(format, args...)}
 }
 
-// statuses is in order: the first cause that matches counts.
-var statuses = []struct {
-	status int
-	causes []error
-}{
-	{http.StatusRequestEntityTooLarge, []error{job.ErrTooLarge}},
-	{http.StatusBadRequest, []error{queue.ErrBadFilter, idempotency.ErrBadQuery}},
-	{http.StatusNotFound, []error{queue.ErrNotFound, idempotency.ErrNotFound}},
-	{http.StatusServiceUnavailable, []error{
-		queue.ErrUnavailable, queue.ErrFull, idempotency.ErrUnavailable, context.DeadlineExceeded, context.Canceled,
-	}},
-	{http.StatusConflict, []error{queue.ErrWrongState, idempotency.ErrSettled, idempotency.ErrBusy}},
-}
-
 // explain returns a problem that the caller may change.
 func explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return new(*p)
 	}
-	p := &problem{Status: http.StatusInternalServerError, Detail: fmt.Sprintf("%.2000s", err)}
+	p := &problem{Status: operate.Status(err), Detail: fmt.Sprintf("%.2000s", err)}
 	if field, ok := errors.AsType[*job.FieldError](err); ok {
-		p.Status, p.Field = http.StatusBadRequest, fmt.Sprintf("%.256s", field.Field)
+		p.Field = fmt.Sprintf("%.256s", field.Field)
 	}
 	if early, ok := errors.AsType[*idempotency.TooEarlyError](err); ok {
-		p.Status, p.retryAfter = http.StatusConflict, early.Wait
-	}
-	for _, s := range statuses {
-		for _, cause := range s.causes {
-			if errors.Is(err, cause) {
-				p.Status = s.status
-				return p
-			}
-		}
+		p.retryAfter = early.Wait
 	}
 	return p
 }

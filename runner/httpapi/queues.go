@@ -3,8 +3,11 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"github.com/stintjobs/stint/internal/operate"
+	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 )
 
@@ -63,6 +66,29 @@ func onScope(action func(*queue.Queue, context.Context, queue.Scope) error) func
 			return err
 		}
 		return c.done(action(c.queue, c.Context(), scope))
+	}
+}
+
+// ofKnownKind refuses a misspelt kind, since the real one would go on running.
+func (a *api) ofKnownKind(serve func(*call) error) func(*call) error {
+	return func(c *call) error {
+		kind := c.query.Get("kind")
+		if kind == "" || len(c.query) > 1 { // serve refuses a second scope
+			return serve(c)
+		}
+		// Any other complaint is about the arguments, and so comes from a handler.
+		refusal, ok := errors.AsType[*job.FieldError](a.Runner.Check(c.queue.Name(), job.Kind[struct{}](kind).New(struct{}{})))
+		if !ok || refusal.Field != "kind" {
+			return serve(c)
+		}
+		s, err := c.queue.Stats(c.Context())
+		switch {
+		case err != nil:
+			return err
+		case !operate.Knows(s, kind):
+			return refusal
+		}
+		return serve(c)
 	}
 }
 

@@ -38,17 +38,17 @@ func (a *api) paths() map[string]methods {
 	return map[string]methods{
 		healthPath:         {"GET": takes(health)},
 		metricsPath:        {"GET": takes(a.metrics)},
-		runPath:            {"GET": takes(a.run), "POST": takes(a.run)},
+		runPath:            {"GET": takes(a.run, "woken"), "POST": takes(a.run, "woken")},
 		"/v1/openapi.yaml": {"GET": takes(describe)},
 		"/v1/queues":       {"GET": takes(a.listQueues)},
 
 		queuePath:               {"GET": takes(stats), "DELETE": takes(remove, "confirm")},
 		queuePath + "/empty":    {"POST": takes(empty, "confirm")},
 		queuePath + "/activity": {"GET": takes(activity)},
-		queuePath + "/pause":    {"POST": takes(onScope((*queue.Queue).Pause), "kind", "tenant")},
+		queuePath + "/pause":    {"POST": takes(a.ofKnownKind(onScope((*queue.Queue).Pause)), "kind", "tenant")},
 		queuePath + "/resume":   {"POST": takes(onScope((*queue.Queue).Resume), "kind", "tenant")},
 		queuePath + "/limit": {
-			"PUT":    reads(setLimit, "kind", "tenant", "each_tenant"),
+			"PUT":    reads(a.ofKnownKind(setLimit), "kind", "tenant", "each_tenant"),
 			"DELETE": takes(onScope(clearLimit), "kind", "tenant", "each_tenant"),
 		},
 		queuePath + "/retry":   {"POST": onAll((*queue.Queue).RetryAll, job.Failed, job.Cancelled)},
@@ -97,13 +97,13 @@ func (a *api) dispatch(w http.ResponseWriter, r *http.Request, methods methods) 
 		return &problem{Status: http.StatusMethodNotAllowed, Detail: "this path takes " + allowed}
 	}
 	c := &call{Request: r, w: w}
-	// Schedulers and probes add parameters and bodies of their own, and these routes have nothing to choose.
+	// Schedulers and probes add parameters and bodies of their own, and no slip on these routes can do harm.
 	if r.Pattern == runPath || r.Pattern == healthPath {
 		return route.serve(c)
 	}
 	err := c.read(route)
 	if name := r.PathValue("queue"); err == nil && name != "" {
-		c.queue, err = a.queueNamed(name)
+		c.queue, err = a.queues(name)
 	}
 	if err != nil {
 		return err

@@ -3,6 +3,8 @@ package httpapi
 import (
 	"context"
 	"net/http"
+
+	"github.com/stintjobs/stint/runner"
 )
 
 // run is one invocation. It outlives its client, since a waker hangs up at once,
@@ -18,6 +20,10 @@ func (a *api) run(c *call) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
+	}
+
+	if c.URL.Query().Get("woken") == "true" {
+		ctx = runner.Woken(ctx)
 	}
 
 	report, err := a.Runner.Run(ctx)
