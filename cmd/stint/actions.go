@@ -87,6 +87,7 @@ func (c *cli) actOnAll(ctx context.Context, q *queue.Queue, v verb, f queue.Filt
 	if !slices.Contains(v.states, f.State) {
 		return badInput("--state must be one of %v", v.states)
 	}
+	c.warnOfUnknown(ctx, q, f.Kind)
 	total, err := count(ctx, q, f.Kind, f.State)
 	if err == nil && v.confirmAll {
 		err = c.confirm(ctx, "%s %s in state %s on queue %q", v.name, jobCount(total), f.State, q.Name())

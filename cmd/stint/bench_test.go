@@ -92,3 +92,24 @@ func fill(s *shell) {
 		s.enqueue(jobs...)
 	}
 }
+
+func BenchmarkEnqueueLines(b *testing.B) {
+	s := newShell(b, local.RedisURL(b))
+	lines := strings.Repeat(`{"kind":"echo","args":{"to":"someone@example.com"}}`+"\n", 20_000)
+	for b.Loop() {
+		s.pipe(lines).stint(0, "enqueue")
+	}
+}
+
+func BenchmarkListInDoubt(b *testing.B) {
+	s := newShell(b, local.RedisURL(b))
+	s.addDatabase()
+	s.stint(0, "migrate")
+	for i := range 1000 {
+		s.enqueue(mail.New(strconv.Itoa(i)))
+	}
+	s.run()
+	for b.Loop() {
+		s.stint(0, "effects list --state in-doubt")
+	}
+}

@@ -117,6 +117,19 @@ func TestPausesAndLimits(t *testing.T) {
 	s.stint(0, "stats").has("kind:echo - 5 per 1m0s")
 }
 
+func TestMisspeltNamesGetAWarning(t *testing.T) {
+	s := start(t)
+	lines := []string{"pause", "resume", "limit --rate 1", "limit --clear", "jobs retry --all"}
+	for _, line := range append(lines, "enqueue echo", "enqueue -") {
+		s.pipe(`{"kind": "echo"}`).stint(0, line).has("no invocation has ever run on queue")
+	}
+	s.run()
+	for _, line := range lines {
+		equal(t, s.stint(0, line+" --kind fail").stderr, "")
+		s.stint(0, line+" --kind fial").has(`no handler and no jobs of kind "fial"`)
+	}
+}
+
 func TestMistakesChangeNothing(t *testing.T) {
 	s := start(t)
 	s.enqueue(echo.New("").ID("a"))
@@ -185,9 +198,33 @@ func TestSettlingEffects(t *testing.T) {
 	must(t, ledgerdb.SkipAhead(t.Context(), s.ledger.Pool(), time.Hour))
 	s.stint(0, "effects resolve mail 7 --not-happened --yes --queue another")
 	s.stint(0, "jobs show job-7").has("State waiting")
-	s.stint(0, "effects resolve mail 8 --happened --yes")
+	s.stint(0, "effects resolve mail 8 --happened --yes").has("still failed", "stint jobs retry --queue='"+s.q.Name()+"' -- 'job-8'")
 	s.stint(0, "effects show mail 8").has("State done")
 	s.stint(exitWrongState, "effects resolve mail 8 --not-happened --yes")
+}
+
+func TestSettlingSaysWhatIsLeftToDo(t *testing.T) {
+	s := start(t)
+	s.addDatabase()
+	s.stint(0, "migrate")
+	s.enqueue(mailing.New(2).ID("it's"))
+	s.run()
+	const settle = "effects resolve mail nested --happened --yes"
+	s.stint(0, settle).has("its parent", `-- 'it'\''s'`)
+	withoutRedis := *s
+	withoutRedis.settings.RedisURL = ""
+	withoutRedis.stint(0, settle).has("if that has failed", "stint jobs retry")
+	s.stint(0, "jobs retry", as[resolved](s.stint(0, settle+" --json")).Retry)
+	s.run()
+	equal(t, s.counts().Failed, 0)
+	s.stint(0, "jobs show it's").has("State completed")
+	equal(t, s.stint(0, settle).stderr, "")
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	equal(t, s.sendMail(ctx, "outside") != nil, true)
+	must(t, ledgerdb.SkipAhead(t.Context(), s.ledger.Pool(), time.Hour))
+	s.stint(0, "effects resolve mail outside --not-happened --yes").has("the application must call the guard again")
 }
 
 func TestJobTextCannotSteerTheTerminal(t *testing.T) {

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/runner/job"
+	"github.com/stintjobs/stint/internal/operate"
 )
 
 func (c *cli) effects() *cobra.Command {
@@ -74,28 +76,60 @@ func (c *cli) resolveEffect() *cobra.Command {
 			if happened == notHappened {
 				return badInput("give either --happened or --not-happened")
 			}
-			answer, verdict := idempotency.Happened, "happened, so that it is never made again"
-			if notHappened {
-				answer, verdict = idempotency.NotHappened, "not happened, so that its job makes it again"
-			}
-			if err := c.confirm(ctx, "record effect %q %q as %s", args[0], args[1], verdict); err != nil {
-				return err
-			}
-			if err := ledger.Resolve(ctx, args[0], args[1], answer, c.requeue); err != nil {
-				return err
-			}
-			return say(c, map[string]bool{"happened": happened}, "Recorded %s %s as %s.", args[0], args[1], verdict)
+			return c.resolve(ctx, ledger, args[0], args[1], happened)
 		}))
 	cmd.Flags().BoolVar(&happened, "happened", false, "it did happen: the effect is done")
-	cmd.Flags().BoolVar(&notHappened, "not-happened", false, "it did not: its job runs again, which needs STINT_REDIS_URL")
+	cmd.Flags().BoolVar(&notHappened, "not-happened", false, "it did not: its job, if it has one, runs again, which needs STINT_REDIS_URL")
 	return cmd
 }
 
-// requeue uses the effect's own queue, whatever --queue says.
-func (c *cli) requeue(ctx context.Context, queueName string, j job.Job) error {
-	q, err := c.openQueue(queueName)
+// resolved is the JSON of effects resolve.
+type resolved struct {
+	Happened bool `json:"happened"`
+	// Retry is the job to retry, if the effect's own is still failed.
+	Retry string `json:"retry,omitempty"`
+}
+
+func (c *cli) resolve(ctx context.Context, ledger *idempotency.Ledger, operation, key string, happened bool) error {
+	e, err := ledger.Effect(ctx, operation, key)
 	if err != nil {
 		return err
 	}
-	return q.RunAgain(ctx, j)
+	answer, verdict := idempotency.NotHappened, "not happened, so that its job makes it again"
+	if happened {
+		answer, verdict = idempotency.Happened, "happened, so that it is never made again"
+	} else if e.JobID == "" {
+		verdict = "not happened; it has no job, so the application must call the guard again"
+	}
+	if err := c.confirm(ctx, "record effect %q %q as %s", operation, key, verdict); err != nil {
+		return err
+	}
+	queues := operate.Queues(c.openQueue) // the effect's own queue, whatever --queue says
+	if err := ledger.Resolve(ctx, operation, key, answer, queues.Requeue); err != nil {
+		return err
+	}
+	result := resolved{Happened: happened}
+	if happened {
+		result.Retry = c.adviseRetry(ctx, queues, e)
+	}
+	return say(c, result, "Recorded %s %s as %s.", operation, key, verdict)
 }
+
+// adviseRetry cannot fail the command, since the effect is settled and that needs no Redis.
+func (c *cli) adviseRetry(ctx context.Context, queues operate.Queues, e idempotency.Effect) (id string) {
+	id, err := queues.ToRetry(ctx, e)
+	command := "stint jobs retry --queue=" + shellWord(e.Queue) + " -- " + shellWord(cmp.Or(id, e.JobID))
+	switch {
+	case err != nil:
+		c.note("its job cannot be read: %v", err)
+		c.note("if that has failed, retry it, or its parent if it has one: %s", command)
+	case id == e.JobID && id != "":
+		c.note("its job is still failed; to let it finish: %s", command)
+	case id != "":
+		c.note("its job %s is still failed; to let it and its parent finish: %s", e.JobID, command)
+	}
+	return id
+}
+
+// shellWord quotes text for a POSIX shell.
+func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

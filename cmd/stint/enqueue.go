@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,10 +29,10 @@ func (c *cli) enqueue() *cobra.Command {
 	options.Int("attempts", 0, "how often the job may be tried (default its kind's)")
 
 	var file string
-	cmd := c.command("enqueue [KIND [ARGS] | JOB | FILE.jsonl | -]", "Enqueue one job, or JSON Lines from a file or standard input",
+	cmd := c.command("enqueue [KIND [ARGS] | JOB | FILE | -]", "Enqueue one job, or JSON Lines from a file or standard input",
 		cobra.MaximumNArgs(2), c.onQueue(func(ctx context.Context, q *queue.Queue, args []string) error {
 			fields := givenFields(options)
-			if file == "" && len(args) == 1 && (args[0] == "-" || slices.Contains(fileEndings, filepath.Ext(args[0])) && !isObject(args[0])) {
+			if file == "" && len(args) == 1 && namesFile(args[0]) {
 				file, args = args[0], nil
 			}
 			switch {
@@ -59,7 +58,13 @@ func (c *cli) enqueue() *cobra.Command {
 	return cmd
 }
 
-var fileEndings = []string{".jsonl", ".ndjson", ".json"}
+var fileEndings = []string{".jsonl", ".ndjson", ".json", ".jl", ".txt", ".csv", ".tsv", ".yaml", ".yml", ".xml", ".xlsx", ".gz", ".zip"}
+
+// namesFile goes by the look of the argument, so that a missing file is an error and not a job's kind.
+func namesFile(arg string) bool {
+	isJSON := isObject(arg) || strings.HasPrefix(strings.TrimSpace(arg), "[")
+	return arg == "-" || !isJSON && (strings.ContainsAny(arg, `/\`) || slices.Contains(fileEndings, strings.ToLower(filepath.Ext(arg))))
+}
 
 func isObject(arg string) bool { return strings.HasPrefix(strings.TrimSpace(arg), "{") }
 
@@ -88,7 +93,7 @@ func jobOf(args []string, fields map[string]json.RawMessage) (job.Spec, error) {
 		return parseLine([]byte(strings.TrimSpace(args[0])))
 	case strings.ContainsAny(args[0], "{["):
 		return job.Spec{}, fmt.Errorf("%.40q is not a kind or one job; put several jobs in a file, one on each line", args[0])
-	case len(args) == 1 && missing == nil && strings.ContainsAny(args[0], `./\`):
+	case len(args) == 1 && missing == nil && strings.Contains(args[0], "."):
 		return job.Spec{}, fmt.Errorf("%q is a file: use --file, or add the arguments '{}' if it is a kind", args[0])
 	case len(args) == 2 && !json.Valid([]byte(args[1])):
 		return job.Spec{}, fmt.Errorf(`the arguments are not JSON: quote them for the shell, as in '{"n": 1}'`)
@@ -124,7 +129,7 @@ func (c *cli) enqueueLines(ctx context.Context, q *queue.Queue, name string) err
 	if name != "-" {
 		file, err := os.Open(name) //nolint:gosec // the operator names it
 		if err != nil {
-			return inputError{err}
+			return badInput("%w; if that is a kind and not a file, add the arguments '{}'", err)
 		}
 		defer file.Close()
 		input = file
@@ -163,20 +168,4 @@ func (c *cli) enqueueLines(ctx context.Context, q *queue.Queue, name string) err
 	c.warnOfUnhandled(ctx, q, checked.kinds)
 	stored := checked.jobs - duplicates
 	return say(c, map[string]int{"enqueued": stored, "duplicates": duplicates}, "Enqueued %s. Duplicates: %d.", jobCount(stored), duplicates)
-}
-
-// warnOfUnhandled catches a misspelt kind. It cannot be refused, since its handler may be about to be deployed.
-func (c *cli) warnOfUnhandled(ctx context.Context, q *queue.Queue, kinds map[string]bool) {
-	s, err := q.Stats(ctx)
-	if err != nil || s.LastInvocation.IsZero() {
-		return
-	}
-	for _, k := range s.Kinds {
-		if !k.LastHandled.IsZero() {
-			delete(kinds, k.Kind)
-		}
-	}
-	if len(kinds) > 0 {
-		c.note("warning: jobs will wait, since no runner has had a handler for: %s", brief(strings.Join(slices.Sorted(maps.Keys(kinds)), ", ")))
-	}
 }

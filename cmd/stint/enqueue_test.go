@@ -32,7 +32,9 @@ func TestEnqueueOne(t *testing.T) {
 	s.stint(exitBadInput, "enqueue echo {n:1}").has("not JSON")
 	s.stint(exitBadInput, "enqueue echo --delay 30").has(`"30s"`)
 	s.stint(exitBadInput, "enqueue main.go").has("--file")
-	s.stint(exitBadInput, "enqueue missing.jsonl").has("no such file")
+	for _, name := range []string{"missing.jsonl", "./missing/jobs", `missing\jobs`, "jobs.txt", "jobs.JSONL", "jobs.jsonl.gz"} {
+		s.stint(exitBadInput, "enqueue", name).has("no such file", "'{}'")
+	}
 	s.stint(exitBadInput, "enqueue --id b", `{"kind": "echo"}`).has("KIND")
 	s.stint(exitBadInput, "enqueue", `[{"kind": "echo"}]`).has("one on each line")
 	s.terminal = true
@@ -41,7 +43,9 @@ func TestEnqueueOne(t *testing.T) {
 
 	s.run()
 	equal(t, s.stint(0, "enqueue echo").stderr, "")
-	s.stint(0, "enqueue ecko").has("no runner has had a handler for: ecko")
+	s.stint(0, "enqueue ecko").has("no recent runner has had a handler for: ecko")
+	s.stint(0, "enqueue mail/send {}").has("handler for: mail/send")
+	s.stint(0, "enqueue mail.send").has("handler for: mail.send")
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -78,7 +82,8 @@ func TestABadLineIsNamedBeforeAnythingIsEnqueued(t *testing.T) {
 		`{`:                                 "not one whole job",
 		`[{"kind": "echo"}]`:                "turns an array into lines",
 		`null`:                              "expected a job",
-		"{\"kind\": \"Zo\xeb\"}":            "not UTF-8",
+		"{\"kind\": \"Zo\xeb\"}":            "is not valid UTF-8",
+		"{\x00}\x00":                        "save it as UTF-8",
 		`{"kind": "echo", "args": "` + strings.Repeat("x", 1<<20) + `"}`: "the limit is 1 MiB",
 	} {
 		s.pipe(good+line+"\n"+good).stint(exitBadInput, "enqueue").has("line 1502", want, "nothing was enqueued")
@@ -128,11 +133,11 @@ func TestCtrlCEndsAWaitForInput(t *testing.T) {
 
 func TestEnqueueWakesTheTarget(t *testing.T) {
 	s := start(t)
-	api, err := httpapi.New(httpapi.Config{Runner: s.runner(), Token: "token"})
+	api, err := httpapi.New(httpapi.Config{Runner: s.runner(), Token: "a-long-enough-token"})
 	must(t, err)
 	web := httptest.NewServer(api)
 	defer web.Close()
-	s.settings.WakeTarget, s.settings.Token = web.URL, "token"
+	s.settings.WakeTarget, s.settings.Token = web.URL, "a-long-enough-token"
 	s.stint(0, "enqueue echo --id a", `"hi"`)
 	s.stint(0, "jobs show a --wait 1m").has(`Result "hi"`)
 }

@@ -31,6 +31,8 @@ var (
 	split = job.Kind[int]("split")
 	// mail leaves the effect "mail" in doubt, under its argument as the key.
 	mail = job.Kind[string]("mail")
+	// mailing has one mail below it, as many levels down as its argument says.
+	mailing = job.Kind[int]("mailing")
 )
 
 // shell runs command lines against a queue of its own.
@@ -129,17 +131,25 @@ func (s *shell) runner() *runner.Runner {
 			}
 			return children, nil
 		}), nil),
-		runner.Handle(mail, func(ctx context.Context, key string) error {
-			_, err := idempotency.AtMostOnce(ctx, s.ledger, idempotency.Guard{Operation: "mail", Key: key},
-				func(_ context.Context, mark func() error) (idempotency.None, error) {
-					return idempotency.None{}, errors.Join(mark(), errors.New("no reply"))
-				})
-			return err
-		}),
+		runner.Handle(mail, s.sendMail),
+		fanout.From(mailing, fanout.Slice(func(_ context.Context, depth int) ([]job.Job, error) {
+			if depth > 1 {
+				return []job.Job{mailing.New(depth - 1)}, nil
+			}
+			return []job.Job{mail.New("nested")}, nil
+		}), nil),
 		runner.Schedule{Name: "yearly", Job: echo.New(""), Every: 365 * 24 * time.Hour},
 	)
 	must(s.t, err)
 	return r
+}
+
+func (s *shell) sendMail(ctx context.Context, key string) error {
+	_, err := idempotency.AtMostOnce(ctx, s.ledger, idempotency.Guard{Operation: "mail", Key: key},
+		func(_ context.Context, mark func() error) (idempotency.None, error) {
+			return idempotency.None{}, errors.Join(mark(), errors.New("no reply"))
+		})
+	return err
 }
 
 func (s *shell) run() runner.Report {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -47,8 +46,7 @@ func readJobs(input io.Reader, each func(line int, spec job.Spec) error) error {
 
 func parseLine(line []byte) (job.Spec, error) {
 	switch {
-	case !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0:
-		// encoding/json would replace the bad bytes without a word.
+	case bytes.IndexByte(line, 0) >= 0: // UTF-16 without a byte-order mark
 		return job.Spec{}, errors.New("the text is not UTF-8: save it as UTF-8")
 	case bytes.HasPrefix(line, []byte("[")):
 		return job.Spec{}, errors.New("expected one job on each line; jq -c '.[]' turns an array into lines")

@@ -47,6 +47,7 @@ func (c *cli) pausing(name, past, short string, do func(*queue.Queue, context.Co
 		if err := do(q, ctx, flags.scope()); err != nil {
 			return err
 		}
+		c.warnOfUnknown(ctx, q, flags.kind)
 		return sayScope(c, past, q, flags.scope())
 	}))
 	flags.addTo(cmd)
@@ -83,6 +84,7 @@ func (c *cli) limit() *cobra.Command {
 			if err := q.SetLimit(ctx, flags.scope(), limit); err != nil {
 				return err
 			}
+			c.warnOfUnknown(ctx, q, flags.kind)
 			if lift {
 				return sayScope(c, "Cleared the limit of", q, flags.scope())
 			}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
 	"strings"
@@ -13,9 +14,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"golang.org/x/term"
 
-	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/runner/job"
-	"github.com/stintjobs/stint/runner/queue"
+	"github.com/stintjobs/stint/internal/operate"
 	"github.com/stintjobs/stint/runner/settings"
 )
 
@@ -66,16 +65,14 @@ func (c *cli) run(ctx context.Context, args []string) int {
 
 func exitCode(err error) int {
 	_, badInput := errors.AsType[inputError](err)
-	_, badField := errors.AsType[*job.FieldError](err)
-	_, tooEarly := errors.AsType[*idempotency.TooEarlyError](err)
-	switch {
-	case badInput, badField, errors.Is(err, queue.ErrBadFilter), errors.Is(err, idempotency.ErrBadQuery):
+	switch status := operate.Status(err); {
+	case badInput, status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge:
 		return exitBadInput
-	case errors.Is(err, queue.ErrNotFound), errors.Is(err, idempotency.ErrNotFound):
+	case status == http.StatusNotFound:
 		return exitNotFound
-	case errors.Is(err, queue.ErrUnavailable), errors.Is(err, queue.ErrFull), errors.Is(err, idempotency.ErrUnavailable), unreachable(err):
+	case status == http.StatusServiceUnavailable, unreachable(err):
 		return exitUnavailable
-	case tooEarly, errors.Is(err, queue.ErrWrongState), errors.Is(err, idempotency.ErrSettled), errors.Is(err, idempotency.ErrBusy):
+	case status == http.StatusConflict:
 		return exitWrongState
 	}
 	return exitFailed

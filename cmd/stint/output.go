@@ -12,15 +12,22 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
 // steers reports whether r could move the cursor, command the terminal or reorder a line.
 func steers(r rune) bool {
+	if r >= ' ' && r <= '~' {
+		return false // most text, and the tables are slow
+	}
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 // plain makes text safe to print on one line. Everything that this program prints passes through it or encode.
 func plain(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, steers) {
+		return text
+	}
 	var safe strings.Builder
 	for _, r := range text { // a byte that is not UTF-8 becomes U+FFFD
 		if steers(r) {
