@@ -2,12 +2,15 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/runner/job"
+	"github.com/stintjobs/stint/runner/queue"
 )
 
 const offerEvery = 3 * time.Minute
@@ -19,7 +22,8 @@ const begin = `BEGIN ISOLATION LEVEL READ COMMITTED;
 	SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off`
 
 // takeRows locks as many new rows as rows that are due again, so that neither sort starves the other.
-// Each sort is cut where its jobs pass $3 bytes.
+// Each sort is cut where its jobs pass $3 bytes. Transactions commit in any order, so a row that has
+// been offered is no successor to a new one: its job may have run before the new one was committed.
 const takeRows = `
 	WITH fresh AS (
 		SELECT * FROM stint_outbox WHERE queue = $1 AND NOT offered AND next_offer_at <= now()
@@ -31,9 +35,23 @@ const takeRows = `
 		SELECT *, sum(length(job)) OVER (PARTITION BY offered ORDER BY seq) - length(job) AS bytes_before
 		FROM (TABLE fresh UNION ALL TABLE again) AS due
 	)
-	SELECT seq, job_id, job, offered, greatest(now() - created_at, '0'), debounce IS NOT NULL AND EXISTS (
-		SELECT FROM stint_outbox AS later WHERE later.queue = $1 AND later.debounce = taken.debounce AND later.seq > taken.seq)
+	SELECT seq, job_id, job, offered, greatest(now() - created_at, '0'), CASE WHEN debounce IS NOT NULL THEN (
+		SELECT job_id FROM stint_outbox AS later
+		WHERE later.queue = $1 AND later.debounce = taken.debounce AND later.seq > taken.seq AND (taken.offered OR NOT later.offered)
+		ORDER BY later.seq DESC LIMIT 1) END
 	FROM taken WHERE bytes_before < $3 ORDER BY seq`
+
+// recordFates gives a debounced row a new seq at its first offer, so that of those
+// which have been offered, the last is the one whose job Redis has kept.
+const recordFates = `
+	WITH ended AS (
+		DELETE FROM stint_outbox WHERE seq = ANY ($1::bigint[])
+	), debounced AS (
+		UPDATE stint_outbox SET seq = DEFAULT, offered = true, next_offer_at = now() + $4::interval
+		WHERE seq = ANY ($2::bigint[]) AND debounce IS NOT NULL AND NOT offered
+	)
+	UPDATE stint_outbox SET offered = offered OR seq <> ALL (coalesce($3::bigint[], '{}')), next_offer_at = now() + $4::interval
+	WHERE seq = ANY ($2::bigint[] || $3::bigint[]) AND (debounce IS NULL OR offered OR seq = ANY ($3::bigint[]))`
 
 // backlog says which sorts of row filled a round, so that more may be waiting.
 type backlog struct{ fresh, again bool }
@@ -55,10 +73,7 @@ func round(ctx context.Context, pool *pgxpool.Pool, q *store.Queue, limit int) (
 		if err != nil {
 			return err
 		}
-		_, err = tx.Exec(ctx, `
-			WITH ended AS (DELETE FROM stint_outbox WHERE seq = ANY ($1::bigint[]))
-			UPDATE stint_outbox SET offered = offered OR seq <> ALL (coalesce($3::bigint[], '{}')), next_offer_at = now() + $4::interval
-			WHERE seq = ANY ($2::bigint[] || $3::bigint[])`, pgx.QueryExecModeExec, f.ended, f.live, f.unreadable, offerEvery)
+		_, err = tx.Exec(ctx, recordFates, pgx.QueryExecModeExec, f.ended, f.live, f.unreadable, offerEvery)
 		return err
 	})
 	return left, err
@@ -76,6 +91,10 @@ func filled(rows []row, offered bool, limit int) bool {
 
 // offer gives the rows' jobs to Redis, in as many chunks as they need.
 func offer(ctx context.Context, q *store.Queue, rows []row) (f fates, _ error) {
+	begun, err := begunSuccessors(ctx, (*queue.Queue)(q), rows)
+	if err != nil {
+		return f, err
+	}
 	var chunk store.Chunk
 	var seqs []int64 // of the chunk's jobs
 	send := func() error {
@@ -98,7 +117,7 @@ func offer(ctx context.Context, q *store.Queue, rows []row) (f fates, _ error) {
 	for _, r := range rows {
 		spec, origin, err := r.offer()
 		switch {
-		case r.Replaced:
+		case r.Successor != nil && (r.Offered || !begun[*r.Successor]):
 			// The later row stands for this one. Offered after it, this one would cancel it.
 			f.ended = append(f.ended, r.Seq)
 			continue
@@ -119,6 +138,26 @@ func offer(ctx context.Context, q *store.Queue, rows []row) (f fates, _ error) {
 	if chunk.Jobs == 0 {
 		return f, nil
 	}
-	err := send()
+	err = send()
 	return f, err
+}
+
+// begunSuccessors says, by id, which successors of new rows have started or ended, and so cannot stand
+// for them. A round that was killed or is frozen has offered rows that do not say so.
+func begunSuccessors(ctx context.Context, q *queue.Queue, rows []row) (map[string]bool, error) {
+	begun := map[string]bool{}
+	for _, r := range rows {
+		if r.Offered || r.Successor == nil {
+			continue
+		}
+		if _, asked := begun[*r.Successor]; asked {
+			continue
+		}
+		record, err := q.Get(ctx, *r.Successor)
+		if err != nil && !errors.Is(err, queue.ErrNotFound) {
+			return nil, err
+		}
+		begun[*r.Successor] = err == nil && record.State != job.Waiting && record.State != job.Delayed
+	}
+	return begun, nil
 }

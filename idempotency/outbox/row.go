@@ -29,8 +29,8 @@ type row struct {
 	Job     []byte
 	Offered bool
 	Age     time.Duration
-	// Replaced means that a later row has the same debounce key.
-	Replaced bool
+	// Successor is the job id of the last later row with the same debounce key, if there is one.
+	Successor *string
 }
 
 // offer returns the job as Redis should get it now.
