@@ -94,7 +94,7 @@ func TestARelayTakesOnlyTheQueuesOfItsRunner(t *testing.T) {
 	t.Parallel()
 	f, other := setup(t), runnertest.New(t)
 	tx, box := f.begin()
-	_, err := outbox.In(tx).Enqueue(t.Context(), note.New("for default"))
+	_, err := box.Queue("unserved").Enqueue(t.Context(), note.New("for nobody"))
 	f.check(err)
 	ids, err := box.Queue(other.Queue().Name()).Enqueue(t.Context(), note.New("for other"))
 	f.check(errors.Join(err, tx.Commit(t.Context())))
@@ -104,6 +104,20 @@ func TestARelayTakesOnlyTheQueuesOfItsRunner(t *testing.T) {
 		t.Errorf("the other queue has %+v", counts)
 	}
 	f.want(2)
+}
+
+func TestAHarnessServesTheDefaultQueue(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	tx, _ := f.begin()
+	ids, err := outbox.In(tx).Enqueue(t.Context(), note.New("a"))
+	f.check(errors.Join(err, tx.Commit(t.Context())))
+	f.flush()
+	if state := f.Job(ids[0]).State; state != job.Waiting {
+		t.Errorf("the job is %s", state)
+	}
+	f.Drain()
+	f.want(1, "a")
 }
 
 func TestRowsThatCannotBeReadStayAndBlockNothing(t *testing.T) {

@@ -13,6 +13,7 @@ type Step string
 // The steps at which a test can die.
 const (
 	AfterClaim   Step = "after the claim"
+	BeforeMark   Step = "before a mark"
 	AfterMark    Step = "after a mark"
 	AfterEffect  Step = "after the effect"
 	BeforeSettle Step = "before the settle"

@@ -2,6 +2,7 @@ package runnertest
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -66,13 +67,24 @@ func (h *Harness) database() *database {
 	})
 	h.db = &database{url, idempotency.New(pool)}
 	h.check("migrate", h.db.ledger.Migrate(h.t.Context()))
+	h.Exec(fmt.Sprintf(redirectOutbox, h.queue.Name()))
 	return h.db
 }
 
-// statementSteps makes a step of whatever may have committed. A query counts, since it may write too.
+// redirectOutbox makes the test's queue stand for "default", to which outbox.In writes.
+const redirectOutbox = `
+	CREATE FUNCTION runnertest_redirect() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.queue := TG_ARGV[0]; RETURN NEW; END $$;
+	CREATE TRIGGER runnertest_redirect BEFORE INSERT ON stint_outbox
+		FOR EACH ROW WHEN (NEW.queue = 'default') EXECUTE FUNCTION runnertest_redirect('%s')`
+
+// statementSteps makes a step before and after whatever may have committed. A query counts, since it may write too.
 type statementSteps struct{}
 
-func (statementSteps) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+func (statementSteps) TraceQueryStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	if strings.EqualFold(strings.Trim(data.SQL, "; \t\n"), "COMMIT") {
+		Step(ctx, "before COMMIT")
+	}
+	beforeStatement(ctx, conn)
 	return ctx
 }
 
@@ -80,7 +92,8 @@ func (statementSteps) TraceQueryEnd(ctx context.Context, conn *pgx.Conn, data pg
 	afterStatement(ctx, conn, verb(data.CommandTag), data.Err)
 }
 
-func (statementSteps) TraceBatchStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceBatchStartData) context.Context {
+func (statementSteps) TraceBatchStart(ctx context.Context, conn *pgx.Conn, _ pgx.TraceBatchStartData) context.Context {
+	beforeStatement(ctx, conn)
 	return ctx
 }
 
@@ -90,7 +103,8 @@ func (statementSteps) TraceBatchEnd(ctx context.Context, conn *pgx.Conn, data pg
 	afterStatement(ctx, conn, "a batch", data.Err)
 }
 
-func (statementSteps) TraceCopyFromStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceCopyFromStartData) context.Context {
+func (statementSteps) TraceCopyFromStart(ctx context.Context, conn *pgx.Conn, _ pgx.TraceCopyFromStartData) context.Context {
+	beforeStatement(ctx, conn)
 	return ctx
 }
 
@@ -98,8 +112,15 @@ func (statementSteps) TraceCopyFromEnd(ctx context.Context, conn *pgx.Conn, data
 	afterStatement(ctx, conn, verb(data.CommandTag), data.Err)
 }
 
+const outsideTransaction = 'I'
+
+func beforeStatement(ctx context.Context, conn *pgx.Conn) {
+	if conn.PgConn().TxStatus() == outsideTransaction {
+		Step(ctx, "before a statement")
+	}
+}
+
 func afterStatement(ctx context.Context, conn *pgx.Conn, statement string, err error) {
-	const outsideTransaction = 'I'
 	if err == nil && statement != "ROLLBACK" && conn.PgConn().TxStatus() == outsideTransaction {
 		Step(ctx, "after "+statement)
 	}

@@ -14,8 +14,8 @@ import (
 // [Harness.Wait] and [Harness.Drain] was running carries on with the next invocation, so test
 // only has to assert that each effect happened once.
 //
-// The steps are after the claim, after a guard's mark, after a guard's effect, between a fan-out's
-// pages, before the settle, after each statement or commit on [Harness.Pool], and each [Step].
+// The steps are after the claim, before and after a guard's mark, after a guard's effect, between a fan-out's
+// pages, before the settle, before and after each statement or commit on [Harness.Pool], and each [Step].
 //
 // test must make all its state anew each time, and must not call t.Parallel.
 func DieAtEachStep(t *testing.T, test func(t *testing.T, h *Harness)) {

@@ -152,6 +152,24 @@ func (a *app) sendThenCommit(ctx context.Context, id int) error {
 	return tx.Commit(ctx)
 }
 
+func (a *app) sendThenUpdate(ctx context.Context, id int) error {
+	var reminded bool
+	if err := a.pool.QueryRow(ctx, `SELECT reminded FROM documents WHERE id = $1`, id).Scan(&reminded); err != nil || reminded {
+		return err
+	}
+	a.send(id, "")
+	_, err := a.pool.Exec(ctx, markSQL, id)
+	return err
+}
+
+func (a *app) sendThenMark(ctx context.Context, id int) error {
+	_, err := idempotency.AtMostOnce(ctx, a.ledger, guard(id), func(_ context.Context, mark func() error) (none, error) {
+		a.send(id, "")
+		return none{}, mark()
+	})
+	return err
+}
+
 // stepOf is the name of the step at which this run dies.
 func stepOf(parent, t *testing.T) string {
 	if t == parent {
@@ -164,21 +182,29 @@ func TestDieAtEachStep(t *testing.T) {
 	t.Parallel()
 	const once, twice, lost = "1 completed", "2 completed", "0 completed"
 	const claim, mark, effect, settle = "after the claim #1", "after a mark #1", "after the effect #1", "before the settle #1"
+	const beforeSQL, beforeMark, beforeCommit = "before a statement #1", "before a mark #1", "before COMMIT #1"
+	const doubted = "1 failed in doubt"
 	type outcomes = map[string]string // by step: the count of effects, and the job's state
 	for name, c := range map[string]struct {
 		handler func(*app, context.Context, int) error
 		want    outcomes
 	}{
-		"no guard":         {(*app).unguarded, outcomes{claim: once, settle: twice}},
-		"bare UPDATE":      {(*app).bareUpdate, outcomes{claim: once, "after UPDATE #1": lost, settle: once}},
-		"bare RETURNING":   {(*app).bareReturning, outcomes{claim: once, "after SELECT #1": lost, settle: once}},
-		"bare batch":       {(*app).bareBatch, outcomes{claim: once, "after a batch #1": lost, settle: once}},
-		"deferred undo":    {(*app).deferredUndo, outcomes{claim: once, "after UPDATE #1": lost, settle: once}},
-		"send then commit": {(*app).sendThenCommit, outcomes{claim: once, "after the send #1": twice, "after COMMIT #1": once, settle: once}},
-		"InTx":             {(*app).inTx, outcomes{claim: once, effect: once, "after COMMIT #1": once, mark: once, settle: once}},
-		"Keyed":            {(*app).keyed, outcomes{claim: once, mark: once, effect: once, settle: once}},
-		"with Check":       {(*app).checked, outcomes{claim: once, mark: once, effect: once, settle: once}},
-		"AtMostOnce":       {(*app).atMostOnce, outcomes{claim: once, mark: "0 failed in doubt", effect: "1 failed in doubt", settle: once}},
+		"no guard":       {(*app).unguarded, outcomes{claim: once, settle: twice}},
+		"bare UPDATE":    {(*app).bareUpdate, outcomes{claim: once, beforeSQL: once, "after UPDATE #1": lost, settle: once}},
+		"bare RETURNING": {(*app).bareReturning, outcomes{claim: once, beforeSQL: once, "after SELECT #1": lost, settle: once}},
+		"bare batch":     {(*app).bareBatch, outcomes{claim: once, beforeSQL: once, "after a batch #1": lost, settle: once}},
+		"deferred undo":  {(*app).deferredUndo, outcomes{claim: once, beforeSQL: once, "after UPDATE #1": lost, settle: once}},
+		"send then commit": {(*app).sendThenCommit, outcomes{
+			claim: once, beforeSQL: once, "after the send #1": twice, beforeCommit: twice, "after COMMIT #1": once, settle: once,
+		}},
+		"send then UPDATE": {(*app).sendThenUpdate, outcomes{
+			claim: once, beforeSQL: once, "after SELECT #1": once, "before a statement #2": twice, "after UPDATE #1": once, settle: once,
+		}},
+		"send then mark": {(*app).sendThenMark, outcomes{claim: once, beforeMark: twice, mark: doubted, effect: doubted, settle: once}},
+		"InTx":           {(*app).inTx, outcomes{claim: once, beforeSQL: once, effect: once, beforeCommit: once, "after COMMIT #1": once, mark: once, settle: once}},
+		"Keyed":          {(*app).keyed, outcomes{claim: once, beforeMark: once, mark: once, effect: once, settle: once}},
+		"with Check":     {(*app).checked, outcomes{claim: once, beforeMark: once, mark: once, effect: once, settle: once}},
+		"AtMostOnce":     {(*app).atMostOnce, outcomes{claim: once, beforeMark: once, mark: "0 failed in doubt", effect: doubted, settle: once}},
 	} {
 		t.Run(name, func(parent *testing.T) {
 			parent.Parallel()
