@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/stintjobs/stint/internal/running"
@@ -178,7 +179,11 @@ func (a *attempt) startOver(ctx context.Context, r *row) error {
 	if err := a.mayStart(ctx, a.Timeout); err != nil {
 		return err
 	}
-	return a.undo(ctx, r.token, nil) // If another attempt has come between, the claim finds its row.
+	// If another attempt has come between, the claim finds its row.
+	if err := a.undo(ctx, r.token, nil); err != nil {
+		return fmt.Errorf("undo: %w", err)
+	}
+	return nil
 }
 
 // retryFollows reports whether the job runs again after its handler returns err.
@@ -191,6 +196,15 @@ func (a *attempt) retryFollows(err error) bool {
 		return true
 	}
 	return a.job == nil || !a.job.LastAttempt()
+}
+
+// lastEndedIn reports whether the job's previous attempt ended in err.
+func (a *attempt) lastEndedIn(err error) bool {
+	if a.job == nil {
+		return false
+	}
+	history := a.job.Record().History
+	return len(history) > 0 && strings.Contains(history[len(history)-1].Error, err.Error())
 }
 
 func replay[R any](done *row) (result R, err error) {

@@ -66,6 +66,8 @@ func classify(conn *pgx.Conn, err error) error {
 	switch code := sqlState(err); {
 	case err == nil:
 		return nil
+	case errors.Is(err, errTooSlow):
+		return err
 	case blocked(err):
 		return busy(err.Error(), busyWait)
 	case conn.IsClosed(), errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled),
@@ -77,6 +79,17 @@ func classify(conn *pgx.Conn, err error) error {
 		return unavailable(err)
 	}
 	return ledgerdb.Explain(err)
+}
+
+var errTooSlow = errors.New("the application's statement was cancelled")
+
+// tooSlow keeps a timeout of the application's own SQL from passing for an outage, which is retried for ever.
+func tooSlow(err error, limit time.Duration) error {
+	const queryCanceled = "57014"
+	if sqlState(err) != queryCanceled {
+		return err
+	}
+	return fmt.Errorf("%w (its limit is %s): %w", errTooSlow, limit, err)
 }
 
 func blocked(err error) bool {

@@ -39,6 +39,7 @@ type Guard struct {
 	// Mark is the application's own conditional UPDATE, INSERT or DELETE, which is committed with
 	// the ledger's row. If it changes no row, the effect is skipped. The first row that it returns
 	// is stored as a JSON object with a field for each column, which InTx and Keyed decode for the effect.
+	// Each column needs a struct field with its name or its json tag, unless the effect takes [None].
 	Mark Statement
 	// Undo reverses Mark once it is certain that the effect did not happen. [InTx] needs none.
 	Undo Statement

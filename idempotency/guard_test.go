@@ -196,8 +196,8 @@ func TestLostLockStartsNoEffect(t *testing.T) {
 func TestLockLostDuringTheMarkIsUndone(t *testing.T) {
 	eachLeasedGuard(t, func(f *fixture, guard guardFunc) {
 		j := newJob("job-1")
-		ctx := crash.With(f.in(j), func(crash.Step) bool {
-			j.held = func() bool { return false }
+		ctx := crash.With(f.in(j), func(step crash.Step) bool {
+			j.held = func() bool { return step != crash.AfterMark }
 			return false
 		})
 		f.wantErr(idempotency.ErrLockLost, free)(guard(f, ctx, reminder("1"), f.send))
@@ -354,8 +354,10 @@ func TestFreezeAfterTheMarkStartsNoEffect(t *testing.T) {
 	eachLeasedGuard(t, func(f *fixture, guard guardFunc) {
 		g := reminder("1")
 		g.Timeout = 2 * time.Second
-		ctx := crash.With(f.job(), func(crash.Step) bool {
-			time.Sleep(g.Timeout)
+		ctx := crash.With(f.job(), func(step crash.Step) bool {
+			if step == crash.AfterMark {
+				time.Sleep(g.Timeout)
+			}
 			return false
 		})
 		f.wantErr(idempotency.ErrUnavailable, free)(guard(f, ctx, g, f.send))

@@ -5,7 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"io"
+	"net"
 
 	"github.com/jackc/pgx/v5"
 
@@ -21,7 +22,7 @@ func InTx[M, R any](ctx context.Context, l *Ledger, g Guard,
 	effect func(ctx context.Context, tx pgx.Tx, marked M) (R, error),
 ) (Outcome[R], error) {
 	return guarded(ctx, l, g, inTx, func(a *attempt) (result R, _ error) {
-		err := a.transact(ctx, func(ctx context.Context, tx pgx.Tx, returned []byte) ([]byte, error) {
+		run := func(ctx context.Context, tx pgx.Tx, returned []byte) ([]byte, error) {
 			marked, err := decodeMarked[M](returned)
 			if err != nil {
 				return nil, err
@@ -34,7 +35,8 @@ func InTx[M, R any](ctx context.Context, l *Ledger, g Guard,
 				return nil, job.Permanent(fmt.Errorf("the result cannot be stored: %w", err))
 			}
 			return encoded, nil
-		})
+		}
+		err := despiteLostNames(func() error { return a.transact(ctx, run) })
 		if lost, ok := errors.AsType[lostCommitError](err); ok {
 			err = a.confirmCommit(ctx, lost.error)
 		}
@@ -92,10 +94,12 @@ func (a *attempt) runInTx(ctx context.Context, tx pgx.Tx, effect txEffect) error
 	c := a.claim()
 	c.args = nil // The row is never seen unsettled.
 	marked, err := a.claimAndMark(ctx, conn, c, a.Timeout)
-	if err != nil {
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return a.timedOut(conn, err)
+	case err != nil:
 		return classify(conn, err)
-	}
-	if a.lockGone() {
+	case a.lockGone():
 		return lockLost()
 	}
 	result, err := effect(ctx, tx, marked)
@@ -105,15 +109,14 @@ func (a *attempt) runInTx(ctx context.Context, tx pgx.Tx, effect txEffect) error
 	switch {
 	case a.lockGone():
 		return lockLost()
-	case ctx.Err() != nil && conn.IsClosed() && !a.timedOutLastTime():
-		// A slow statement looks just like a connection that has died in silence, so the first is free.
-		return unavailable(fmt.Errorf("%w of %s, with no answer from Postgres", errTxTimeout, a.Timeout))
 	case ctx.Err() != nil:
-		return errors.Join(fmt.Errorf("%w of %s", errTxTimeout, a.Timeout), err)
-	case err != nil && (blocked(err) || conn.IsClosed()):
+		return a.timedOut(conn, err)
+	case blocked(err), conn.IsClosed() && broke(err):
 		return classify(conn, err)
 	case err != nil:
 		return err
+	case conn.IsClosed():
+		return errors.New("rolled back, because the effect ignored an error that closed its connection")
 	}
 	err = pipeline(ctx, conn, nil, SQL(`
 		UPDATE stint_effects SET state = 'done', settled_at = now(), result = $3 WHERE operation = $1 AND key = $2`,
@@ -129,13 +132,22 @@ func (a *attempt) runInTx(ctx context.Context, tx pgx.Tx, effect txEffect) error
 
 var errTxTimeout = errors.New("rolled back after its timeout")
 
-// timedOutLastTime is also true outside a job, where there is no attempt to spare.
-func (a *attempt) timedOutLastTime() bool {
-	if a.job == nil {
-		return true
+// timedOut is the error of a transaction whose timeout has passed.
+func (a *attempt) timedOut(conn *pgx.Conn, cause error) error {
+	if conn.IsClosed() && a.job != nil && !a.lastEndedIn(errTxTimeout) {
+		// A slow statement looks just like a connection that has died in silence, so the first is free.
+		return unavailable(fmt.Errorf("%w of %s, with no answer from Postgres", errTxTimeout, a.Timeout))
 	}
-	history := a.job.Record().History
-	return len(history) > 0 && strings.Contains(history[len(history)-1].Error, errTxTimeout.Error())
+	return errors.Join(fmt.Errorf("%w of %s", errTxTimeout, a.Timeout), cause)
+}
+
+// broke tells a connection that failed from one that pgx closed because a context of the effect's own ended.
+func broke(err error) bool {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return false
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || sqlState(err) != "" || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // outage tells a silent ledger, which costs the job no attempt, from a slow effect, which does.

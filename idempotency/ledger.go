@@ -33,9 +33,9 @@ type Ledger struct {
 	finishes group[finish, bool]
 }
 
-// Open makes a ledger with a pool of its own, which connects on first use. The pool uses no
-// prepared statements, so it works behind PgBouncer in transaction mode. The URL takes pgx's
-// settings, such as pool_max_conns and search_path.
+// Open makes a ledger with a pool of its own, which connects on first use. It prepares marks
+// on direct connections and nothing behind a pooler, so it works with PgBouncer in transaction mode.
+// The URL takes pgx's settings, such as pool_max_conns and search_path.
 func Open(ctx context.Context, url string) (*Ledger, error) {
 	if url == "" {
 		return nil, errors.New("the database URL is empty")
@@ -51,6 +51,7 @@ func Open(ctx context.Context, url string) (*Ledger, error) {
 	}
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
 	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
+	config.AfterConnect = allowPreparing
 
 	var pool *pgxpool.Pool
 	config.ShouldPing = func(ctx context.Context, idle pgxpool.ShouldPingParams) bool {
@@ -81,7 +82,7 @@ func Open(ctx context.Context, url string) (*Ledger, error) {
 }
 
 // New makes a ledger on the caller's pool, which should have a PingTimeout.
-// The ledger's statements, marks and undos are never prepared, whatever the pool's mode.
+// Unless [Open] made that pool, the ledger prepares nothing on it, whatever its mode.
 func New(pool *pgxpool.Pool) *Ledger {
 	l := &Ledger{pool: pool, txSlots: make(chan struct{}, max(1, pool.Stat().MaxConns()-1))}
 	l.reads.ledger, l.reads.send = l, readRows

@@ -3,7 +3,6 @@ package idempotency
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,16 +14,18 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/stintjobs/stint/internal/crash"
-	"github.com/stintjobs/stint/runner/job"
 )
 
 // errTaken means that the effect's row is not as the attempt last read it.
 var errTaken = busy("another attempt has come between", 100*time.Millisecond)
 
+var errLateMark = errors.New("the mark took most of the effect's timeout")
+
 // mark commits the attempt's row and the application's mark, and returns what that returned.
 // If it returns an error, the effect must not start.
 func mark[M any](ctx context.Context, a *attempt) (M, error) {
 	var none M
+	crash.At(ctx, crash.BeforeMark)
 	if a.lockGone() {
 		return none, lockLost()
 	}
@@ -37,8 +38,10 @@ func mark[M any](ctx context.Context, a *attempt) (M, error) {
 	switch {
 	case a.lockGone():
 		err = lockLost()
+	case a.late() && a.lastEndedIn(errLateMark):
+		err = errLateMark
 	case a.late():
-		err = unavailable(errors.New("the mark took most of the effect's timeout"))
+		err = unavailable(errLateMark) // A slow mark looks just like a freeze, so the first is free.
 	}
 	if err != nil {
 		return none, cmp.Or(a.fail(ctx, NotDone(err)), err)
@@ -48,15 +51,6 @@ func mark[M any](ctx context.Context, a *attempt) (M, error) {
 
 // late reports whether so little of the timeout is left that the effect would probably end in doubt.
 func (a *attempt) late() bool { return time.Until(a.expires) < a.Timeout/10 }
-
-func decodeMarked[M any](returned []byte) (marked M, err error) {
-	if len(returned) > 0 {
-		if err := json.Unmarshal(returned, &marked); err != nil {
-			return marked, job.Permanent(fmt.Errorf("the mark's row does not fit a struct with a field for each column: %w", err))
-		}
-	}
-	return marked, nil
-}
 
 // hold makes the row this attempt's. A lost reply is settled by sending the claim again, which
 // waits for the first if that is still under way, and then reading whose the row is.
@@ -91,9 +85,11 @@ func (a *attempt) tryHold(ctx context.Context) (returned []byte, err error) {
 	case a.Mark.sql == "":
 		return nil, a.ledger.insert(ctx, c)
 	}
-	err = a.ledger.withConn(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		returned, err = a.claimAndMark(ctx, conn, c, statementTimeout)
-		return err
+	err = despiteLostNames(func() error {
+		return a.ledger.withConn(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+			returned, err = a.claimAndMark(ctx, conn, c, statementTimeout)
+			return err
+		})
 	})
 	return returned, err
 }
@@ -169,8 +165,10 @@ func (a *attempt) claimAndMark(ctx context.Context, conn *pgx.Conn, c *claim, ti
 	switch {
 	case pgErr != nil && pgErr.Code == uniqueViolation && pgErr.TableName == "stint_effects":
 		return nil, errTaken
+	case forgetLostNames(conn.PgConn(), err):
+		return nil, errLostNames
 	case err != nil:
-		return nil, fmt.Errorf("mark: %w", err)
+		return nil, fmt.Errorf("mark: %w", tooSlow(err, timeout))
 	case returned == nil:
 		return nil, errSkipped
 	}

@@ -2,12 +2,15 @@ package idempotency
 
 import (
 	"context"
+	"errors"
 	"strconv"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
 const (
+	allowedKey  = "stint.may-prepare"
 	preparedKey = "stint.prepared"
 	// An application that builds a new mark for every job must not fill the server's memory.
 	maxPrepared = 64
@@ -17,10 +20,16 @@ const (
 // where the next transaction may meet a server that has never seen them.
 type prepared map[string]string
 
+// allowPreparing is for the connections of [Open]. What a caller's pool has prepared is the caller's business.
+func allowPreparing(_ context.Context, conn *pgx.Conn) error {
+	conn.PgConn().CustomData()[allowedKey] = true
+	return nil
+}
+
 // prepare returns the name under which the connection has prepared a frequent statement, or "".
 // Planning is most of what a mark costs, and marks cannot share a statement as the ledger's own do.
 func prepare(ctx context.Context, conn *pgconn.PgConn, s Statement) (string, error) {
-	if !s.frequent {
+	if !s.frequent || conn.CustomData()[allowedKey] == nil {
 		return "", nil
 	}
 	names, known := conn.CustomData()[preparedKey].(prepared)
@@ -44,4 +53,28 @@ func prepare(ctx context.Context, conn *pgconn.PgConn, s Statement) (string, err
 	}
 	names[s.sql] = name
 	return name, nil
+}
+
+// errLostNames means that nothing was written, and that the connection prepares no more.
+var errLostNames = errors.New("the connection's prepared statements are gone")
+
+// forgetLostNames reports whether err says that the server's statements are not those that the connection
+// prepared, as after DISCARD ALL. That could happen again, so the connection then does without.
+func forgetLostNames(conn *pgconn.PgConn, err error) bool {
+	const unknownName, nameInUse = "26000", "42P05"
+	names, _ := conn.CustomData()[preparedKey].(prepared)
+	if code := sqlState(err); names == nil || code != unknownName && code != nameInUse {
+		return false
+	}
+	conn.CustomData()[preparedKey] = prepared(nil)
+	return true
+}
+
+// despiteLostNames repeats try while it returns errLostNames, which each connection causes once at most.
+func despiteLostNames(try func() error) error {
+	for {
+		if err := try(); !errors.Is(err, errLostNames) {
+			return err
+		}
+	}
 }

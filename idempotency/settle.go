@@ -132,7 +132,7 @@ func (a *attempt) undo(ctx context.Context, token int64, refusal []byte) error {
 				rest = []Statement{SQL("SET LOCAL enable_seqscan TO DEFAULT"), a.Undo, SQL("COMMIT")}
 			}
 			if err == nil {
-				err = pipeline(ctx, conn, nil, rest...)
+				err = tooSlow(pipeline(ctx, conn, nil, rest...), statementTimeout)
 			}
 			if err != nil && !conn.IsClosed() {
 				err = errors.Join(err, pipeline(ctx, conn, nil, SQL("ROLLBACK")))
