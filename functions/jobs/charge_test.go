@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"errors"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -122,4 +123,30 @@ func TestAProviderThatIsDownLeavesNoDoubt(t *testing.T) {
 	serve(t, h, Config{ChargeAPIURL: strings.Replace(api.URL, "http:", "https:", 1), ChargeAPIKey: "key"})
 	wantEnd(t, h.Wait(h.Enqueue(NewCharge(order))), job.Failed, "post: ")
 	equal(t, "in doubt", inDoubt(t, h), 0)
+}
+
+func TestAnUnansweredChargeIsNotRepeatedBehindTheGuardsBack(t *testing.T) {
+	t.Parallel()
+	h := runnertest.New(t)
+	api := chargeAPI(t, h, accepted, answer{}, answer{status: 429})
+	wantEnd(t, h.Wait(h.Enqueue(NewCharge(Order{ID: "first", Amount: 1, Currency: "usd"}))), job.Completed, "")
+	id := h.Enqueue(NewCharge(order).Attempts(1))
+	h.Drain()
+	wantEnd(t, h.Job(id), job.Failed, "in doubt")
+	seen := api.requests()
+	equal(t, "requests", len(seen), 2)
+	equal(t, "the connection", seen[1].from, seen[0].from)
+}
+
+func TestAConnectionThatHasBeenIdleIsNotReused(t *testing.T) {
+	t.Parallel()
+	api := newMock(t, accepted)
+	for _, idle := range []time.Duration{0, maxIdle + 100*time.Millisecond} {
+		time.Sleep(idle)
+		if _, err := post(t.Context(), api.URL, http.Header{}, []byte("{}")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	seen := api.requests()
+	equal(t, "the same connection", seen[0].from == seen[1].from, false)
 }

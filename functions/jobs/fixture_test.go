@@ -85,6 +85,7 @@ type answer struct {
 type request struct {
 	path, body string
 	header     http.Header
+	from       string // the connection's address
 }
 
 // mock gives its answers in turn, and then the last one again and again.
@@ -100,12 +101,11 @@ func newMock(t *testing.T, answers ...answer) *mock {
 		body, _ := io.ReadAll(r.Body)
 		m.mu.Lock()
 		a := answers[min(len(m.seen), len(answers)-1)]
-		m.seen = append(m.seen, request{r.URL.Path, string(body), r.Header})
+		m.seen = append(m.seen, request{r.URL.Path, string(body), r.Header, r.RemoteAddr})
 		m.mu.Unlock()
 		if a.status == 0 {
 			panic(http.ErrAbortHandler)
 		}
-		w.Header().Set("Connection", "close") // On a reused connection, Go would repeat a request by itself.
 		for name := range a.header {
 			w.Header().Set(name, a.header.Get(name))
 		}

@@ -22,11 +22,17 @@ import (
 const (
 	maxReplyBytes = 64 << 10
 	maxRetryAfter = 24 * time.Hour
+	// A request on a connection that the server has dropped may have arrived, for all we can tell. So one is reused
+	// for less time than servers keep it. Go counts that by the wall clock, which includes a freeze.
+	maxIdle = 2 * time.Second
+	// Spelled "Idempotency-Key", it makes Go repeat an unanswered request by itself, and the second
+	// answer would hide that the first may have had its effect. Go still repeats one that it never wrote.
+	keyHeader = "idempotency-key"
 )
 
 // client follows no redirect, which would take a payload or a key to an address that nobody configured.
 var client = &http.Client{
-	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 100, IdleConnTimeout: 30 * time.Second},
+	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 100, IdleConnTimeout: maxIdle},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
@@ -88,7 +94,7 @@ type provider struct{ url, token string }
 func (p provider) post(ctx context.Context, path, key, contentType string, body []byte) (reply, error) {
 	address, _ := url.JoinPath(p.url, path) // Options has checked it.
 	r, err := post(ctx, address, http.Header{
-		"Authorization": {"Bearer " + p.token}, "Content-Type": {contentType}, "Idempotency-Key": {key},
+		"Authorization": {"Bearer " + p.token}, "Content-Type": {contentType}, keyHeader: {key},
 	}, body)
 	if !r.ok() {
 		r.body = bytes.ReplaceAll(r.body, []byte(p.token), []byte("[key]")) // It ends up in the job's error.
