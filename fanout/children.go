@@ -47,7 +47,7 @@ func (c *Children) ResumeFailures(ctx context.Context) iter.Seq2[job.Record, err
 	return c.read(ctx, queue.FailedChildren, true)
 }
 
-func (c *Children) read(ctx context.Context, which queue.Brood, resumes bool) iter.Seq2[job.Record, error] {
+func (c *Children) read(ctx context.Context, which queue.ChildSet, resumes bool) iter.Seq2[job.Record, error] {
 	return func(yield func(job.Record, error) bool) {
 		if which == queue.EndedChildren && !c.kept {
 			yield(job.Record{}, job.Permanent(errors.New("completed children were not kept: give the fan-out fanout.KeepResults()")))

@@ -59,9 +59,9 @@ func (c *cli) listChildren() *cobra.Command {
 	var limit *uint
 	cmd := c.command("children ID", "List a fan-out's children", cobra.ExactArgs(1),
 		c.onQueue(func(ctx context.Context, q *queue.Queue, args []string) error {
-			brood := cmp.Or(queue.Brood(*which), queue.LiveChildren)
+			set := cmp.Or(queue.ChildSet(*which), queue.LiveChildren)
 			return c.printJobs(pages(func(cursor string) ([]job.Record, string, error) {
-				page, err := q.Children(ctx, args[0], brood, queue.Paging{Cursor: cursor, Limit: fetchSize(*limit)})
+				page, err := q.Children(ctx, args[0], set, queue.Paging{Cursor: cursor, Limit: fetchSize(*limit)})
 				return page.Jobs, page.Next, err
 			}), *limit)
 		}))

@@ -117,7 +117,7 @@ type jobView struct {
 	scope
 	Job      job.Record
 	Buttons  []button
-	Broods   []tab
+	Sets     []tab
 	Children jobTable
 	Doubts   effectTable
 }
@@ -135,7 +135,7 @@ func oneJob(v *visit) (view, error) {
 	}
 	content := jobView{scope: v.scope, Job: record, Buttons: v.jobButtons(record)}
 	if record.Children != nil {
-		content.Broods, content.Children, err = v.children(record)
+		content.Sets, content.Children, err = v.children(record)
 	}
 	content.Doubts = inDoubt().table(v.scope, func(e idempotency.Effect) bool { return e.Queue == v.Queue && e.JobID == record.ID })
 	return content, err
@@ -178,10 +178,10 @@ func (v *visit) children(parent job.Record) ([]tab, jobTable, error) {
 	} else if parent.State.Ended() {
 		telling = queue.EndedChildren
 	}
-	which := cmp.Or(queue.Brood(v.get("children")), telling)
+	which := cmp.Or(queue.ChildSet(v.get("children")), telling)
 	var tabs []tab
-	for _, brood := range []queue.Brood{queue.LiveChildren, queue.FailedChildren, queue.EndedChildren} {
-		tabs = append(tabs, tab{string(brood), v.Link("job", "id", parent.ID, "children", string(brood)), brood == which})
+	for _, set := range []queue.ChildSet{queue.LiveChildren, queue.FailedChildren, queue.EndedChildren} {
+		tabs = append(tabs, tab{string(set), v.Link("job", "id", parent.ID, "children", string(set)), set == which})
 	}
 	page, err := v.queue.Children(v.ctx, parent.ID, which, queue.Paging{Cursor: v.get("cursor"), Limit: 25})
 	more := v.pager(page.Next, "job", "id", parent.ID, "children", string(which))

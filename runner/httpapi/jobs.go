@@ -48,7 +48,7 @@ func listChildren(c *call) error {
 	if err != nil {
 		return err
 	}
-	which := queue.Brood(c.query.Get("which"))
+	which := queue.ChildSet(c.query.Get("which"))
 	if which != queue.LiveChildren && which != queue.EndedChildren && which != queue.FailedChildren {
 		return invalid("which", "must be live, ended or failed")
 	}

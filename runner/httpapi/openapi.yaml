@@ -474,7 +474,7 @@ components:
       type: object
       required: [ending, started_at, duration_ms]
       properties:
-        ending: {type: string, enum: [completed, error, panic, timeout, snoozed, cut_off, killed, stalled, cancelled, retried]}
+        ending: {type: string, enum: [completed, error, panic, timeout, snoozed, cut_off, killed, stalled, cancelled, page, retried]}
         started_at: {$ref: "#/components/schemas/Time"}
         duration_ms: {type: integer}
         invocation: {type: string}

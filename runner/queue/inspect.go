@@ -65,19 +65,19 @@ func (q *Queue) List(ctx context.Context, f Filter, p Paging) (Page, error) {
 	return q.list(ctx, store.Listing{State: f.State, Kind: f.Kind}, p)
 }
 
-// Brood is a part of a parent's children.
-type Brood string
+// ChildSet is a part of a parent's children.
+type ChildSet string
 
 // The parts. Failed children are kept as long as their parent; completed ones only as
 // long as retention keeps them, unless the parent asked for their results.
 const (
-	LiveChildren   Brood = "live"
-	EndedChildren  Brood = "ended"
-	FailedChildren Brood = "failed" // cancelled and deleted ones too
+	LiveChildren   ChildSet = "live"
+	EndedChildren  ChildSet = "ended"
+	FailedChildren ChildSet = "failed" // cancelled and deleted ones too
 )
 
 // Children returns a parent's children in the order in which they were made.
-func (q *Queue) Children(ctx context.Context, parent string, which Brood, p Paging) (Page, error) {
+func (q *Queue) Children(ctx context.Context, parent string, which ChildSet, p Paging) (Page, error) {
 	if parent == "" || which != LiveChildren && which != EndedChildren && which != FailedChildren {
 		return Page{}, fmt.Errorf("%w: ask for the live, ended or failed children of a job", ErrBadFilter)
 	}
