@@ -17,8 +17,8 @@ const (
 
 	// What one exchange claims or settles at most.
 	batchJobs    = 2000
-	batchEntries = 256
-	batchBytes   = 8 << 20
+	batchEntries = 200
+	batchBytes   = store.ChunkBytes
 )
 
 // pace measures how fast an invocation gets through jobs, so that it claims what it will soon start and no more.

@@ -14,7 +14,7 @@ import (
 // Bounds on what one script stores.
 const (
 	ChunkJobs  = 1000
-	ChunkBytes = 8 << 20
+	ChunkBytes = 6 << 20
 	groupJobs  = 100
 )
 

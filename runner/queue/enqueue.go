@@ -21,7 +21,7 @@ type Receipt struct {
 
 // Enqueue stores jobs and returns a receipt for each, in order. If any job is invalid, none is stored.
 //
-// Up to 1,000 jobs and 8 MiB are stored whole or not at all. More go in chunks of that size, and
+// Up to 1,000 jobs and 6 MiB are stored whole or not at all. More go in chunks of that size, and
 // an error then comes with the receipts of the chunks before it. After [ErrUnavailable] the last
 // chunk may have been stored: give jobs ids if you will enqueue them again.
 func (q *Queue) Enqueue(ctx context.Context, jobs ...job.Job) ([]Receipt, error) {

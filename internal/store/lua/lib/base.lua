@@ -21,7 +21,7 @@ local TOMBSTONE_LIFE = 24 * 3600 * 1000
 local GROUP_JOBS = 100
 
 -- No step of a script handles more than this, so that none holds Redis for long.
-local CHUNK_JOBS, CHUNK_GROUPS = 2500, 256
+local CHUNK_JOBS, CHUNK_GROUPS = 2500, 200
 
 -- Set by script.lua: Redis's time in milliseconds, and the queue's own row.
 local now, root
