@@ -30,6 +30,9 @@ type Dir struct {
 	remove  sync.Once
 }
 
+// inUse keeps each Dir from the garbage collector, which would close its janitor's input.
+var inUse sync.Map
+
 // NewDir makes a folder whose programs run as the current user.
 func NewDir(name string) (*Dir, error) {
 	path, err := os.MkdirTemp("", "stint-"+name+"-")
@@ -45,6 +48,7 @@ func NewDir(name string) (*Dir, error) {
 		_ = os.Remove(path)
 		return nil, err
 	}
+	inUse.Store(d, true)
 	return d, nil
 }
 
@@ -87,6 +91,7 @@ func (d *Dir) Write(name, content string) error {
 // Remove deletes the folder. Calling it again does nothing.
 func (d *Dir) Remove() {
 	d.remove.Do(func() {
+		inUse.Delete(d)
 		_ = d.orders.Close()
 		_ = d.janitor.Wait()
 	})
