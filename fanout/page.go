@@ -41,8 +41,8 @@ func makePage[Args any](ctx context.Context, source Source[Args], args Args, par
 	}
 	step := &store.Step{Cursor: family.Cursor, AllMade: family.AllMade, Keep: c.keep, FailFast: c.failFast}
 	if !step.AllMade && p.room > 0 {
-		// The window bounds what a fan-out holds, unless it keeps children. So only then does a full Redis stop it.
-		if c.keep || family.Failed > c.window {
+		// The window bounds what a fan-out holds, but for the children that it keeps. Only many of those make it wait for a full Redis.
+		if family.Failed >= store.ChunkJobs || c.keep && family.Completed >= store.ChunkJobs {
 			if _, err := q.Enqueue(ctx, new(store.Chunk)); err != nil {
 				return excuse(ctx, err)
 			}
