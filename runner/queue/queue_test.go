@@ -27,7 +27,7 @@ func open(t *testing.T) *queue.Queue {
 	return q
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
