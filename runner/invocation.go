@@ -165,10 +165,11 @@ func (inv *invocation) windDown(ctx context.Context, now time.Time) {
 	if p.abandoned > 0 {
 		inv.stop(StopAbandoned, inv.time.handlersEnd)
 	}
+	stale := func(t *task) bool { return now.Sub(t.at) > inv.pace.patience() }
 	if inv.stopped != "" {
 		p.handBackIf(now, func(*task) bool { return true })
-	} else if len(p.waiting) > 0 && now.Sub(p.waiting[0].at) > inv.pace.patience() {
-		p.handBackIf(now, func(t *task) bool { return now.Sub(t.at) > inv.pace.patience() && p.freeSlots() == 0 })
+	} else if len(p.waiting) > 0 && stale(p.waiting[0]) && p.freeSlots() == 0 {
+		p.handBackIf(now, stale)
 	}
 }
 

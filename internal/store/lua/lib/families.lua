@@ -6,7 +6,7 @@
 --   keep, failFast            whether completed children are kept for it; whether one failure ends it
 --   resumeAt, since           while the parent waits: at how few outstanding children it goes on
 --   halted, failure           its children are being cancelled; the child that caused that
---   sweep, sweptTo            work on all its children that is under way, a chunk per script
+--   sweep, sweptTo            see sweeps.lua
 
 local touchedFamilies = {}
 
@@ -16,6 +16,11 @@ end
 
 function families.get(seq)
   return rows.get(families.row(seq))
+end
+
+-- touch has the family reviewed before the script ends.
+function families.touch(family)
+  touchedFamilies[family] = true
 end
 
 -- step stores a parent's page of children together with its cursor, and has the parent wait.
@@ -37,16 +42,6 @@ function families.step(group, step)
   end
 end
 
--- sweep starts to 'cancel' a family's live children, 'retry' its failed ones, or 'drop' it with its parent.
-function families.sweep(seq, how)
-  local family = families.get(seq)
-  if family.id and family.sweep ~= 'drop' then
-    family.sweep, family.sweptTo, family.halted = how, nil, how ~= 'retry' or nil
-    families.sweeping = true
-    timers.set(families.row(seq), now, timers.WORK)
-  end
-end
-
 local function counter(state)
   return state == COMPLETED and 'completed' or 'failed'
 end
@@ -62,7 +57,7 @@ local function childMoved(group, from)
   end
   if ENDED[group.state] then
     add(family, counter(group.state), group.count)
-    touchedFamilies[family] = true
+    families.touch(family)
     if group.state ~= COMPLETED and family.failFast and not family.halted and not family.ended then
       family.failure = groups.ids(group)[1]
       families.sweep(group.parent, 'cancel')
@@ -77,7 +72,8 @@ function families.moved(group, from)
   if group.family then
     local family = families.get(group.seq)
     family.since = group.state == WAITING_CHILDREN and group.at or nil
-    family.ended, touchedFamilies[family] = ENDED[group.state], true
+    family.ended = ENDED[group.state]
+    families.touch(family)
     if group.state == CANCELLED then
       families.sweep(group.seq, 'cancel')
     end
@@ -94,44 +90,6 @@ end
 function families.needs(group)
   local family = group.parent and families.get(group.parent)
   return family and family.id and family.sweep ~= 'drop' and (family.keep or group.state ~= COMPLETED)
-end
-
--- A child that retention still keeps outlives its parent, so that no failure goes unseen.
-local function release(child)
-  if child.retired then
-    return jobs.remove(child)
-  end
-  child.parent = nil
-  groups.file(child)
-end
-
--- continueSweep does one chunk of a sweep and returns about how many groups' worth of work that was.
-function families.continueSweep(family)
-  local effort = 4
-  local function drain(which, act)
-    local view = groups.byParent(family.seq, which)
-    return groups.drain(view, function(child)
-      effort = effort + 1 + child.count / 10
-      family.sweptTo = family.sweep == 'retry' and child.seq + child.count or nil
-      act(child)
-    end, { from = family.sweptTo and view .. sortable(family.sweptTo) })
-  end
-
-  local name, unfinished = families.row(family.seq), nil
-  if family.sweep == 'retry' then
-    unfinished = drain('failed', actions.retry)
-  else
-    unfinished = drain('live', function(child) actions.cancel(child, 'cancelled with its parent') end)
-      or family.sweep == 'drop' and drain('ended', release)
-  end
-  if unfinished then
-    timers.set(name, now, timers.WORK)
-  elseif family.sweep == 'drop' then
-    rows.delete(name)
-  else
-    family.sweep, family.sweptTo, touchedFamilies[family] = nil, nil, true
-  end
-  return effort
 end
 
 -- review lets each parent go on whose children have come far enough.

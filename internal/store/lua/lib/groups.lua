@@ -84,6 +84,10 @@ function groups.ids(group)
   return group.idList
 end
 
+function groups.holds(group, seq)
+  return group.seq <= seq and seq < group.seq + group.count
+end
+
 -- slice returns the jobs from one sequence number up to, but not including, another.
 function groups.slice(group, from, to)
   if from == group.seq and to == group.seq + group.count then

@@ -40,7 +40,7 @@ end
 function locks.locate(seq)
   for _, lock in pairs(locks.all()) do
     for _, group in ipairs(locks.held(lock)) do
-      if group.seq <= seq and seq < group.seq + group.count then
+      if groups.holds(group, seq) then
         return group, lock
       end
     end
@@ -51,7 +51,7 @@ end
 function locks.cancel(lock, seq)
   local held = {}
   for _, group in ipairs(locks.held(lock)) do
-    if group.seq <= seq and seq < group.seq + group.count then
+    if groups.holds(group, seq) then
       group = groups.split(group, seq, seq + 1, function(rest) append(held, rest) end)
       group.cancelling, group.packed = true, nil
       if group.family then

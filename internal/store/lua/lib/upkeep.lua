@@ -2,10 +2,7 @@
 -- root.first holds a time no later than each view's first entry, so a duty that is not due costs no command.
 
 function upkeep.notice(group)
-  local view = group.state
-  if view == TAKEN or view == DELETED then
-    view = group.outbox and DELETED or TAKEN
-  end
+  local view = groups.tombstoneView(group) or group.state
   if view ~= WAITING_CHILDREN then
     root.first[view] = earliest(root.first[view], group.at)
   end

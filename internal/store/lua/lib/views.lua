@@ -10,6 +10,14 @@ function groups.byTime(state, kind)
   return state .. kind .. '\0'
 end
 
+-- tombstoneView returns the state under which a tombstone is filed, or nil for any other group.
+-- Those of the outbox stand apart, so that emptying a queue leaves them.
+function groups.tombstoneView(group)
+  if group.state == TAKEN or group.state == DELETED then
+    return group.outbox and DELETED or TAKEN
+  end
+end
+
 -- byParent is the view of a parent's 'live', 'ended' or 'failed' children.
 function groups.byParent(parent, which)
   return 'p' .. sortable(parent) .. string.sub(which, 1, 1)
@@ -30,8 +38,9 @@ end
 
 local function setMembers(group, present)
   local state, view, order = group.state, position(group)
-  if state == TAKEN or state == DELETED then
-    return setMember(groups.byTime(group.outbox and DELETED or TAKEN, ''), order, group, present)
+  local tombstones = groups.tombstoneView(group)
+  if tombstones then
+    return setMember(groups.byTime(tombstones, ''), order, group, present)
   end
   if state == WAITING then
     setMember(view, order, group, present)
@@ -84,7 +93,7 @@ function groups.locate(like)
   -- No packed group starts with the byte 255, so this is just past a group that starts at the job.
   local member = index.range(view, view .. order .. '\255', 1, true)[1]
   local group = member and fromMember(member)
-  if group and group.seq <= like.seq and like.seq < group.seq + group.count then
+  if group and groups.holds(group, like.seq) then
     return group
   end
 end
