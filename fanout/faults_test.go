@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/fanout"
-	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"

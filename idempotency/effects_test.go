@@ -10,8 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
+	"github.com/stintjobs/stint/dev/diff"
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/internal/crash"
 	"github.com/stintjobs/stint/runner/job"
@@ -71,8 +70,8 @@ func TestResolveAsNotHappened(t *testing.T) {
 	f.ok(f.resolve(idempotency.NotHappened, func(_ context.Context, queue string, j job.Job) error {
 		got, err := j.Spec()
 		want := job.Spec{ID: "job-1", Kind: "remind", Args: json.RawMessage(`{"id":7}`), Priority: 3, Tenant: "acme"}
-		if diff := cmp.Diff(want, got); diff != "" || queue != "mail" {
-			t.Errorf("queue %q: %s", queue, diff)
+		if d := diff.Of(want, got); d != "" || queue != "mail" {
+			t.Errorf("queue %q: %s", queue, d)
 		}
 		f.wantOutcome(sent)(f.atMostOnce(f.job(), reminder("1"), f.send)) // It runs before Resolve has returned.
 		return err

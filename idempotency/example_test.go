@@ -8,8 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/local"
 )
 
 // exampleLedger opens a ledger on a private Postgres that has the application's tables.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/internal/crash"
 	"github.com/stintjobs/stint/internal/ledgerdb"
-	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/internal/running"
 	"github.com/stintjobs/stint/runner/job"
 )

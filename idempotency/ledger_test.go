@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/local"
 )
 
 func TestOpenMakesNoConnection(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stintjobs/stint/dev/local"
+	"github.com/stintjobs/stint/dev/local/proxy"
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/internal/crash"
-	"github.com/stintjobs/stint/internal/local"
-	"github.com/stintjobs/stint/internal/local/proxy"
 )
 
 // behindProxy returns another process, which reaches f's database through the proxy.

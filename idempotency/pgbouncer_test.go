@@ -12,8 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/stintjobs/stint/dev/local/infra"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/local/infra"
 )
 
 func TestTwentyClientsShareTwoConnectionsOfPgBouncer(t *testing.T) {

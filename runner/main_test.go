@@ -13,12 +13,11 @@ import (
 	"testing"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/stintjobs/stint/dev/diff"
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/internal/crash"
-	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
@@ -73,8 +72,8 @@ func check(t testing.TB, err error) {
 
 func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	if d := diff.IgnoringNil(want, got); d != "" {
+		t.Fatalf("%s:\n%s", what, d)
 	}
 }
 

@@ -8,9 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
-	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
@@ -168,20 +166,4 @@ func TestAFailedDutyIsReportedAndJobsStillRun(t *testing.T) {
 		t.Fatalf("completed %d: %v", report.Completed, err)
 	}
 	equal(t, "the report that the duty got", told, report)
-}
-
-// It is not parallel, so that the only new goroutines are its own.
-func TestRunLeavesNoGoroutineBehind(t *testing.T) {
-	q, held := newQueue(t, queue.Config{Waker: new(wakeCounter)}), newGate()
-	enqueue(t, q, numbered(work, 200)...)
-	r := newRunner(t, q, runner.Config{StopGrace: time.Millisecond}, runner.Handle(work, succeed), runner.Handle(other, held.handle),
-		runner.Hooks{Completed: func(context.Context, job.Record) {}})
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-
-	equal(t, "completed", run(t, r).Completed, 200)
-	enqueue(t, q, numbered(other, 30)...)
-	inv := start(t, r)
-	held.await(t, 20)
-	inv.cancel(nil)
-	equal(t, "returned", inv.wait().Returned, 20)
 }

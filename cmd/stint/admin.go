@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/dashboard"
-	"github.com/stintjobs/stint/internal/doctor"
+	"github.com/stintjobs/stint/operators/dashboard"
+	"github.com/stintjobs/stint/operators/doctor"
 	"github.com/stintjobs/stint/runner/queue"
 )
 

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/doctor"
 	"github.com/stintjobs/stint/internal/ledgerdb"
-	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/operators/doctor"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 	"github.com/stintjobs/stint/runner/settings"

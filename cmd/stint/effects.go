@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/operate"
+	"github.com/stintjobs/stint/operators/rules"
 )
 
 func (c *cli) effects() *cobra.Command {
@@ -104,7 +104,7 @@ func (c *cli) resolve(ctx context.Context, ledger *idempotency.Ledger, operation
 	if err := c.confirm(ctx, "record effect %q %q as %s", operation, key, verdict); err != nil {
 		return err
 	}
-	queues := operate.Queues(c.openQueue) // the effect's own queue, whatever --queue says
+	queues := rules.Queues(c.openQueue) // the effect's own queue, whatever --queue says
 	if err := ledger.Resolve(ctx, operation, key, answer, queues.Requeue); err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (c *cli) resolve(ctx context.Context, ledger *idempotency.Ledger, operation
 }
 
 // adviseRetry cannot fail the command, since the effect is settled and that needs no Redis.
-func (c *cli) adviseRetry(ctx context.Context, queues operate.Queues, e idempotency.Effect) (id string) {
+func (c *cli) adviseRetry(ctx context.Context, queues rules.Queues, e idempotency.Effect) (id string) {
 	id, err := queues.ToRetry(ctx, e)
 	command := "stint jobs retry --queue=" + shellWord(e.Queue) + " -- " + shellWord(cmp.Or(id, e.JobID))
 	switch {

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/runner/httpapi"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"

@@ -11,11 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
+	"github.com/stintjobs/stint/dev/diff"
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/fanout"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
@@ -168,7 +167,7 @@ func must(t testing.TB, err error) {
 
 func equal[T any](t testing.TB, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("(-want +got):\n%s", diff)
+	if d := diff.Of(want, got); d != "" {
+		t.Fatalf("%s", d)
 	}
 }

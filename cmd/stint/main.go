@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"golang.org/x/term"
 
-	"github.com/stintjobs/stint/internal/operate"
+	"github.com/stintjobs/stint/operators/rules"
 	"github.com/stintjobs/stint/runner/settings"
 )
 
@@ -65,7 +65,7 @@ func (c *cli) run(ctx context.Context, args []string) int {
 
 func exitCode(err error) int {
 	_, badInput := errors.AsType[inputError](err)
-	switch status := operate.Status(err); {
+	switch status := rules.Status(err); {
 	case badInput, status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge:
 		return exitBadInput
 	case status == http.StatusNotFound:

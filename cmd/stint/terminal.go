@@ -8,8 +8,7 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/schollz/progressbar/v3"
+	"unicode/utf8"
 )
 
 // confirm returns nil if the operator wants what the format describes.
@@ -56,14 +55,16 @@ func (c *cli) progress(label string, total int, done func() int) (stop func()) {
 	stopped := make(chan struct{})
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
-		bar := progressbar.NewOptions(total, progressbar.OptionSetWriter(c.stderr), progressbar.OptionSetDescription(label),
-			progressbar.OptionShowCount(), progressbar.OptionSetWidth(30))
+		var line string
 		for tick := time.Tick(progressEvery); ; {
 			select {
 			case <-tick:
-				_ = bar.Set(max(0, min(done(), total))) // a bar that cannot be drawn stops no work
+				line = bar(label, max(0, min(done(), total)), total)
+				fmt.Fprint(c.stderr, "\r", line)
 			case <-stopped:
-				_ = bar.Clear()
+				if line != "" {
+					fmt.Fprint(c.stderr, "\r", strings.Repeat(" ", utf8.RuneCountInString(line)), "\r")
+				}
 				return
 			}
 		}
@@ -72,4 +73,11 @@ func (c *cli) progress(label string, total int, done func() int) (stop func()) {
 		close(stopped)
 		drawing.Wait()
 	}
+}
+
+// bar has the same length whatever is done, so each one covers the one before.
+func bar(label string, done, total int) string {
+	const width = 30
+	filled := strings.Repeat("█", width*done/total)
+	return fmt.Sprintf("%s %3d%% |%-*s| %*d/%d", label, 100*done/total, width, filled, len(fmt.Sprint(total)), done, total)
 }

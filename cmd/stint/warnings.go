@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/stintjobs/stint/internal/operate"
+	"github.com/stintjobs/stint/operators/rules"
 	"github.com/stintjobs/stint/runner/queue"
 )
 
@@ -13,7 +13,7 @@ import (
 // warnOfUnusedQueue returns the stats for further checks, and false if they can tell nothing.
 func (c *cli) warnOfUnusedQueue(ctx context.Context, q *queue.Queue) (queue.Stats, bool) {
 	s, err := q.Stats(ctx)
-	if err == nil && operate.TickOf(s) == operate.NeverRun {
+	if err == nil && rules.TickOf(s) == rules.NeverRun {
 		c.note("warning: no invocation has ever run on queue %q; check its name", q.Name())
 		return s, false
 	}
@@ -22,7 +22,7 @@ func (c *cli) warnOfUnusedQueue(ctx context.Context, q *queue.Queue) (queue.Stat
 
 // warnOfUnknown takes an empty kind for none.
 func (c *cli) warnOfUnknown(ctx context.Context, q *queue.Queue, kind string) {
-	if s, ok := c.warnOfUnusedQueue(ctx, q); ok && kind != "" && !operate.Knows(s, kind) {
+	if s, ok := c.warnOfUnusedQueue(ctx, q); ok && kind != "" && !rules.Knows(s, kind) {
 		c.note("warning: queue %q has no handler and no jobs of kind %q; check its name", q.Name(), kind)
 	}
 }
@@ -31,7 +31,7 @@ func (c *cli) warnOfUnhandled(ctx context.Context, q *queue.Queue, enqueued map[
 	s, _ := c.warnOfUnusedQueue(ctx, q)
 	var kinds []string
 	for _, k := range s.Kinds {
-		if enqueued[k.Kind] && operate.Unhandled(s, k) {
+		if enqueued[k.Kind] && rules.Unhandled(s, k) {
 			kinds = append(kinds, k.Kind)
 		}
 	}

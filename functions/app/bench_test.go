@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/dev/local"
 )
 
 func reportMedian(b *testing.B, times []time.Duration) {

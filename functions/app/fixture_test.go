@@ -13,16 +13,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stintjobs/stint/dev/devstack"
+	"github.com/stintjobs/stint/dev/local"
+	"github.com/stintjobs/stint/dev/local/emulator"
+	"github.com/stintjobs/stint/dev/local/proc"
 	"github.com/stintjobs/stint/functions/jobs"
-	"github.com/stintjobs/stint/internal/devstack"
-	"github.com/stintjobs/stint/internal/local"
-	"github.com/stintjobs/stint/internal/local/emulator"
-	"github.com/stintjobs/stint/internal/local/proc"
 	"github.com/stintjobs/stint/runner/awslambda"
 	"github.com/stintjobs/stint/runner/queue"
 )
-
-const root = "../.."
 
 // bin is removed when nothing refers to it any more, or the process ends.
 var bin *proc.Dir

@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stintjobs/stint/internal/local/emulator"
+	"github.com/stintjobs/stint/dev/local/emulator"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 	"github.com/stintjobs/stint/runner/settings"

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stintjobs/stint/internal/devstack"
-	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/dev/devstack"
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/runner/job"
 )
 

@@ -11,10 +11,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
+	"github.com/stintjobs/stint/dev/diff"
+	"github.com/stintjobs/stint/dev/local/certs"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/local/certs"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/runnertest"
 )
@@ -46,8 +45,8 @@ func serveWith(t *testing.T, h *runnertest.Harness, c Config, ledger *idempotenc
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
+	if d := diff.Of(want, got); d != "" {
+		t.Errorf("%s:\n%s", what, d)
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stintjobs/stint/dev/local/smtpd"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/local/smtpd"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/runnertest"
 )

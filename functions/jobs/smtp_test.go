@@ -12,7 +12,7 @@ import (
 
 	gomail "github.com/wneessen/go-mail"
 
-	"github.com/stintjobs/stint/internal/local/smtpd"
+	"github.com/stintjobs/stint/dev/local/smtpd"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/runnertest"
 )

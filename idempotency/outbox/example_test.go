@@ -9,9 +9,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/idempotency/outbox"
-	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/stintjobs/stint/dev/diff"
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency/outbox"
-	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/runnertest"
@@ -113,7 +113,7 @@ func (f *fixture) want(rows int, notes ...string) {
 	if got := f.rows(); got != rows {
 		f.t.Errorf("%d rows are left, want %d", got, rows)
 	}
-	if diff := cmp.Diff(notes, slices.Sorted(slices.Values(f.notes))); diff != "" {
-		f.t.Errorf("notes (-want +got):\n%.2000s", diff)
+	if d := diff.Of(notes, slices.Sorted(slices.Values(f.notes))); d != "" {
+		f.t.Errorf("notes:\n%.2000s", d)
 	}
 }

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/stintjobs/stint/dev/diff"
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/idempotency/outbox"
-	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
@@ -58,8 +58,8 @@ func TestFlushStoresTheJobAsItWasGiven(t *testing.T) {
 
 	got, want := f.Job(ids[0]), f.Job("direct")
 	want.ID, want.EnqueuedAt = `{"NULL",\}`, got.EnqueuedAt
-	if diff := cmp.Diff(want, got); diff != "" || got.TraceParent == "" {
-		t.Errorf("the record has the trace %q, and differs from that of a direct enqueue:\n%s", got.TraceParent, diff)
+	if d := diff.Of(want, got); d != "" || got.TraceParent == "" {
+		t.Errorf("the record has the trace %q, and differs from that of a direct enqueue:\n%s", got.TraceParent, d)
 	}
 }
 

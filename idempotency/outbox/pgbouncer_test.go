@@ -11,9 +11,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/stintjobs/stint/dev/local/infra"
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/idempotency/outbox"
-	"github.com/stintjobs/stint/internal/local/infra"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/runnertest"
 )

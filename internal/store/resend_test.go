@@ -3,7 +3,7 @@ package store
 import (
 	"testing"
 
-	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/runner/job"
 )
 

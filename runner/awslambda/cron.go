@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/doctor"
+	"github.com/stintjobs/stint/operators/doctor"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/queue"
 )

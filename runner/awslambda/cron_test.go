@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda/messages"
-	"github.com/google/go-cmp/cmp"
 
-	"github.com/stintjobs/stint/internal/local"
-	"github.com/stintjobs/stint/internal/local/proxy"
+	"github.com/stintjobs/stint/dev/diff"
+	"github.com/stintjobs/stint/dev/local"
+	"github.com/stintjobs/stint/dev/local/proxy"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/awslambda"
 	"github.com/stintjobs/stint/runner/job"
@@ -49,8 +49,8 @@ func TestAnEventDeliveredTwiceEnqueuesOnce(t *testing.T) {
 		{"b", 2, []queue.Receipt{{ID: "b-0"}, {ID: "b-1"}, {ID: "mine", Duplicate: true}}},
 	} {
 		a := invoke(t, cron, step.request, event)
-		if diff := cmp.Diff(step.receipts, a.Enqueued); diff != "" || a.Completed != step.completed {
-			t.Errorf("request %s completed %d, want %d\n%s", step.request, a.Completed, step.completed, diff)
+		if d := diff.Of(step.receipts, a.Enqueued); d != "" || a.Completed != step.completed {
+			t.Errorf("request %s completed %d, want %d\n%s", step.request, a.Completed, step.completed, d)
 		}
 	}
 }
@@ -148,7 +148,7 @@ func TestIgnoredFieldsAreNamed(t *testing.T) {
 	t.Parallel()
 	cron, _ := newCron(t, nil)
 	a := invoke(t, cron, "a", `{"migrat": true, "key1": "value1", "doctor": false}`)
-	if !cmp.Equal(a.Ignored, []string{"key1", "migrat"}) || a.Stopped != runner.StopIdle {
+	if diff.Of([]string{"key1", "migrat"}, a.Ignored) != "" || a.Stopped != runner.StopIdle {
 		t.Errorf("got %+v", a)
 	}
 }

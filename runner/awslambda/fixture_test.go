@@ -9,9 +9,9 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/doctor"
-	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/operators/doctor"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/awslambda"
 	"github.com/stintjobs/stint/runner/job"

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/events"
-	"github.com/google/go-cmp/cmp"
 
+	"github.com/stintjobs/stint/dev/diff"
 	"github.com/stintjobs/stint/runner/awslambda"
 	"github.com/stintjobs/stint/runner/httpapi"
 )
@@ -42,8 +42,8 @@ func TestARequestAndItsResponseCrossIntact(t *testing.T) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /jobs/{id}", func(w http.ResponseWriter, r *http.Request) {
 		got := []string{r.PathValue("id"), r.URL.Query().Get("q"), must(r.Cookie("b")).Value, r.Host, r.RemoteAddr, r.Header.Get("Idempotency-Key")}
-		if diff := cmp.Diff([]string{"a/b c", "x&y", "2", functionURL, "[::1]:0", "k"}, got); diff != "" {
-			t.Error(diff)
+		if d := diff.Of([]string{"a/b c", "x&y", "2", functionURL, "[::1]:0", "k"}, got); d != "" {
+			t.Error(d)
 		}
 		w.Header()["Set-Cookie"], w.Header()["Vary"] = []string{"c=3", "d=4"}, []string{"Cookie", "Origin"}
 		w.WriteHeader(http.StatusEarlyHints)
@@ -56,8 +56,8 @@ func TestARequestAndItsResponseCrossIntact(t *testing.T) {
 		StatusCode: 202, Body: "/wAB", IsBase64Encoded: true, Cookies: []string{"c=3", "d=4"},
 		Headers: map[string]string{"Vary": "Cookie, Origin", "Content-Type": "application/octet-stream"},
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
+	if d := diff.Of(want, got); d != "" {
+		t.Error(d)
 	}
 }
 

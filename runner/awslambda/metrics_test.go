@@ -5,18 +5,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
-	"go.yaml.in/yaml/v4"
 
+	"github.com/stintjobs/stint/dev/diff"
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/awslambda"
 	"github.com/stintjobs/stint/runner/job"
@@ -44,7 +41,7 @@ func readMetrics(t *testing.T, log *bytes.Buffer) map[string]map[string]float64 
 			t.Fatal(err)
 		}
 		directive := record.AWS.CloudWatchMetrics[0]
-		if directive.Namespace != "app" || !cmp.Equal(directive.Dimensions, [][]string{{"Queue"}}) ||
+		if directive.Namespace != "app" || diff.Of([][]string{{"Queue"}}, directive.Dimensions) != "" ||
 			time.Since(time.UnixMilli(record.AWS.Timestamp)).Abs() > time.Hour || queues[record.Queue] != nil {
 			t.Errorf("a bad or repeated record: %s", line)
 		}
@@ -76,8 +73,8 @@ func TestMetricsCoverEachQueueAndLeavePostgresAsleepWhenIdle(t *testing.T) {
 		"Ticks": 1, "Completed": 0, "Retried": 0, "Failed": 0, "Recovered": 0, "Stalled": 0, "CutOff": 0, "Lost": 0,
 		"Waiting": 0, "FailedKept": 0, "OldestWaiting": 0,
 	}
-	if diff := cmp.Diff(map[string]map[string]float64{q.Name(): want, other.Name(): want}, readMetrics(t, &log)); diff != "" {
-		t.Error(diff)
+	if d := diff.Of(map[string]map[string]float64{q.Name(): want, other.Name(): want}, readMetrics(t, &log)); d != "" {
+		t.Error(d)
 	}
 	if n := ledger.Pool().Stat().NewConnsCount(); n != 0 {
 		t.Errorf("an idle invocation opened %d connections to Postgres", n)
@@ -86,8 +83,8 @@ func TestMetricsCoverEachQueueAndLeavePostgresAsleepWhenIdle(t *testing.T) {
 	// A ledger that cannot be counted costs its metric, and nothing more.
 	invoke(t, cron, "b", `{"enqueue": [{"kind": "ship"}]}`)
 	want["Ticks"], want["Completed"] = 0, 1
-	if diff := cmp.Diff(want, readMetrics(t, &log)[q.Name()]); diff != "" {
-		t.Error(diff)
+	if d := diff.Of(want, readMetrics(t, &log)[q.Name()]); d != "" {
+		t.Error(d)
 	}
 
 	cron.Ledger = ledger
@@ -95,8 +92,8 @@ func TestMetricsCoverEachQueueAndLeavePostgresAsleepWhenIdle(t *testing.T) {
 	must(q.Enqueue(t.Context(), ship.New(order{}), ship.New(order{Fail: true}), mail.New(struct{}{})))
 	invoke(t, cron, "d", `{"stint_wake": 1}`)
 	want["Failed"], want["FailedKept"], want["EffectsInDoubt"] = 2, 2, 1
-	if diff := cmp.Diff(want, readMetrics(t, &log)[q.Name()]); diff != "" {
-		t.Error(diff)
+	if d := diff.Of(want, readMetrics(t, &log)[q.Name()]); d != "" {
+		t.Error(d)
 	}
 }
 
@@ -126,53 +123,5 @@ func TestACountThatTimesOutIsTriedAgain(t *testing.T) {
 	}()
 	if _, ok := readMetrics(t, &log)[q.Name()]["EffectsInDoubt"]; !ok {
 		t.Error("EffectsInDoubt was not reported")
-	}
-}
-
-func TestEveryAlarmWatchesAMetricThatIsEmitted(t *testing.T) {
-	t.Parallel()
-	var log bytes.Buffer
-	ledger := openLedger(t, local.DatabaseURL(t))
-	cron, q := newCron(t, nil, awslambda.Metrics(&log, "app", ledger))
-	cron.Ledger = ledger
-	invoke(t, cron, "a", `{"migrate": true, "enqueue": [{"kind": "ship"}]}`)
-	emitted := readMetrics(t, &log)[q.Name()]
-
-	type dimension struct {
-		Name  string `yaml:"Name"`
-		Value string `yaml:"Value"`
-	}
-	var template struct {
-		Globals struct {
-			Function struct {
-				Environment map[string]map[string]string `yaml:"Environment"`
-			} `yaml:"Function"`
-		} `yaml:"Globals"`
-		Resources map[string]struct {
-			Type       string `yaml:"Type"`
-			Properties struct {
-				Namespace  string      `yaml:"Namespace"`
-				MetricName string      `yaml:"MetricName"`
-				Dimensions []dimension `yaml:"Dimensions"`
-			} `yaml:"Properties"`
-		} `yaml:"Resources"`
-	}
-	if err := yaml.Unmarshal(must(os.ReadFile("../../template.yaml")), &template); err != nil {
-		t.Fatal(err)
-	}
-	env, watched := template.Globals.Function.Environment["Variables"], 0
-	for name, resource := range template.Resources {
-		alarm := resource.Properties
-		if resource.Type != "AWS::CloudWatch::Alarm" || strings.HasPrefix(alarm.Namespace, "AWS/") {
-			continue
-		}
-		watched++
-		if _, ok := emitted[alarm.MetricName]; !ok || alarm.Namespace != env["STINT_METRICS_NAMESPACE"] ||
-			!cmp.Equal(alarm.Dimensions, []dimension{{"Queue", env["STINT_QUEUE"]}}) {
-			t.Errorf("%s watches %+v, which is not emitted", name, alarm)
-		}
-	}
-	if watched != 7 {
-		t.Errorf("found %d alarms on stint's own metrics, want 7", watched)
 	}
 }

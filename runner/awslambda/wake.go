@@ -16,9 +16,9 @@ import (
 	"github.com/stintjobs/stint/runner/queue"
 )
 
-// MaxChain is how many invocations may wake one another in a row. Lambda's loop detection stops
+// maxChain is how many invocations may wake one another in a row. Lambda's loop detection stops
 // a chain at about 16 and raises an alert; this one ends first, and the next tick starts another.
-const MaxChain = 12
+const maxChain = 12
 
 // chain is how an invocation came about.
 type chain struct {
@@ -55,7 +55,7 @@ func (w *waker) Wake(ctx context.Context) error {
 	switch {
 	case c.aboutToRun:
 		return nil
-	case c.depth >= MaxChain:
+	case c.depth >= maxChain:
 		return fmt.Errorf("%d invocations have woken one another, which is near Lambda's loop limit", c.depth)
 	}
 	_, err := w.client().Invoke(ctx, &lambda.InvokeInput{

@@ -56,7 +56,7 @@ func TestAChainOfWakesEndsUnderLambdasLoopLimit(t *testing.T) {
 		}
 		invoke(t, cron, "woken", event)
 	}
-	if invocations != awslambda.MaxChain+1 || invocations >= 16 || last == nil || !strings.Contains(last.Error(), "loop limit") {
+	if invocations != 13 || invocations >= 16 || last == nil || !strings.Contains(last.Error(), "loop limit") {
 		t.Errorf("the chain had %d invocations, and ended with %v", invocations, last)
 	}
 }

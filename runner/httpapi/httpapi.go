@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/dashboard"
-	"github.com/stintjobs/stint/internal/operate"
+	"github.com/stintjobs/stint/operators/dashboard"
+	"github.com/stintjobs/stint/operators/rules"
 	"github.com/stintjobs/stint/runner"
 )
 
@@ -38,7 +38,7 @@ type Config struct {
 
 type api struct {
 	Config
-	queues    operate.Queues
+	queues    rules.Queues
 	routes    *http.ServeMux
 	dashboard http.Handler
 }
@@ -61,7 +61,7 @@ func New(config Config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &api{Config: config, queues: operate.Among(config.Runner.Queues()), dashboard: pages}
+	a := &api{Config: config, queues: rules.Among(config.Runner.Queues()), dashboard: pages}
 	a.routes = a.newMux()
 	return a, nil
 }
@@ -75,7 +75,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch {
-	case at != healthPath && !operate.Bears(r, a.Token) && (at != runPath || !operate.Bears(r, a.CronSecret)):
+	case at != healthPath && !rules.Bears(r, a.Token) && (at != runPath || !rules.Bears(r, a.CronSecret)):
 		w.Header().Set("WWW-Authenticate", `Bearer realm="stint"`)
 		a.refuse(w, r, &problem{Status: http.StatusUnauthorized, Detail: "send the token in the header Authorization: Bearer"})
 	case path.Clean(at) != at:

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/operate"
+	"github.com/stintjobs/stint/operators/rules"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 )
@@ -51,7 +51,7 @@ func explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return new(*p)
 	}
-	p := &problem{Status: operate.Status(err), Detail: fmt.Sprintf("%.2000s", err)}
+	p := &problem{Status: rules.Status(err), Detail: fmt.Sprintf("%.2000s", err)}
 	if field, ok := errors.AsType[*job.FieldError](err); ok {
 		p.Field = fmt.Sprintf("%.256s", field.Field)
 	}

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/stintjobs/stint/internal/operate"
+	"github.com/stintjobs/stint/operators/rules"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 )
@@ -85,7 +85,7 @@ func (a *api) ofKnownKind(serve func(*call) error) func(*call) error {
 		switch {
 		case err != nil:
 			return err
-		case !operate.Knows(s, kind):
+		case !rules.Knows(s, kind):
 			return refusal
 		}
 		return serve(c)

@@ -8,8 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
+	"github.com/stintjobs/stint/dev/diff"
 	"github.com/stintjobs/stint/runner/job"
 )
 
@@ -104,8 +103,8 @@ func FuzzAJobSurvivesJSON(f *testing.F) {
 		if want.Args, err = json.Marshal(want.Args); err != nil { // spacing and escapes may change
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Fatalf("through %s (-before +after):\n%s", encoded, diff)
+		if d := diff.Of(want, got); d != "" {
+			t.Fatalf("through %s (-before +after):\n%s", encoded, d)
 		}
 	})
 }

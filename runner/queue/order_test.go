@@ -14,8 +14,8 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/stintjobs/stint/internal/local"
-	"github.com/stintjobs/stint/internal/local/proxy"
+	"github.com/stintjobs/stint/dev/local"
+	"github.com/stintjobs/stint/dev/local/proxy"
 	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"

@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
-	"github.com/stintjobs/stint/internal/local"
 )
 
 type database struct {

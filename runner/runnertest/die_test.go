@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/stintjobs/stint/dev/diff"
 	"github.com/stintjobs/stint/fanout"
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/runner"
@@ -285,7 +285,7 @@ func ok(t *testing.T, err error) {
 
 func same[T any](t *testing.T, want, got T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("-want +got:\n%s", diff)
+	if d := diff.Of(want, got); d != "" {
+		t.Errorf("-want +got:\n%s", d)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stintjobs/stint/internal/local"
+	"github.com/stintjobs/stint/dev/local"
 )
 
 // buildUser compiles testdata/user as a module of its own, which has this one's requirements.

@@ -9,8 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
+	"github.com/stintjobs/stint/dev/diff"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/queue"
 	"github.com/stintjobs/stint/runner/settings"
@@ -38,8 +37,8 @@ func TestValuesAreReadAsPeopleWriteThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := settings.Settings{Concurrency: 10, Budget: 90 * time.Second, MaxInvocations: 9, Token: "0000000000000007", QueueName: "mail", CronSecret: "c"}
-	if diff := cmp.Diff(want, s); diff != "" {
-		t.Error(diff)
+	if d := diff.Of(want, s); d != "" {
+		t.Error(d)
 	}
 	if got := s.Runner(); got != (runner.Config{Concurrency: 10, Budget: 90 * time.Second}) {
 		t.Errorf("Runner() = %+v", got)

@@ -2,52 +2,31 @@ package tracing_test
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"time"
 
-	sdk "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/stintjobs/stint/internal/local"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 	"github.com/stintjobs/stint/runner/tracing"
 )
 
+// Spans goes before other middleware, so that a job's span covers all of it.
 func ExampleSpans() {
-	ctx := context.Background()
-	redis, err := local.StartRedis(ctx)
-	check(err)
-	defer redis.Stop()
-	q, err := queue.Open(redis.URL, queue.Config{})
-	check(err)
-	defer q.Close()
-	welcome := job.Kind[string]("welcome")
-	sendWelcome := func(context.Context, string) error { return nil }
-	exporter := tracetest.NewInMemoryExporter() // in production, an OTLP exporter
-
-	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter))
+	q, err := queue.Open("redis://127.0.0.1:6379", queue.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	provider := noop.NewTracerProvider() // in production, the SDK's provider with an OTLP exporter
 	r, err := runner.New(q, runner.Config{Budget: time.Minute},
 		tracing.Spans(provider),
-		runner.Handle(welcome, sendWelcome))
-	check(err)
-
-	requestCtx, request := provider.Tracer("app").Start(ctx, "POST /signup")
-	_, err = q.Enqueue(requestCtx, welcome.New("user-7"))
-	check(err)
-	request.End()
-
-	_, err = r.Run(ctx)
-	check(err)
-	attempt := exporter.GetSpans()[1]
-	fmt.Println(attempt.Name, attempt.Links[0].SpanContext.SpanID() == request.SpanContext().SpanID())
-	// Output: process welcome true
-}
-
-func check(err error) {
+		runner.Handle(job.Kind[string]("welcome"), func(context.Context, string) error { return nil }))
 	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := r.Run(context.Background()); err != nil {
 		log.Fatal(err)
 	}
 }

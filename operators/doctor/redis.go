@@ -1,0 +1,132 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/operators/rules"
+	"github.com/stintjobs/stint/runner/queue"
+)
+
+func checkQueue(ctx context.Context, q *queue.Queue) []Finding {
+	stats, err := q.Stats(ctx)
+	switch {
+	case errors.Is(err, queue.ErrNewerFormat):
+		return []Finding{finding("redis", Fail, err.Error(), "Upgrade stint.")}
+	case err != nil:
+		return []Finding{finding("redis", Fail, err.Error(),
+			"Check STINT_REDIS_URL: the host, the password, and rediss:// for TLS. The server must be reachable from here, and allow scripts.")}
+	}
+	s := (*store.Queue)(q)
+	// A section that cannot be read is empty, which gives "unknown".
+	memory, _ := s.Info(ctx, "memory")
+	disk, _ := s.Info(ctx, "persistence")
+	return []Finding{
+		finding("redis", OK, "connected, and scripts run", ""),
+		roundTrip("redis-round-trip", func() error { return s.Client().Ping(ctx).Err() }),
+		eviction(memory), headroom(memory), persistence(disk), handlers(stats), tick(stats), paused(stats),
+	}
+}
+
+func eviction(memory map[string]string) Finding {
+	const check, fix = "eviction", "Set maxmemory-policy to noeviction. On Upstash, turn eviction off."
+	policy := memory["maxmemory_policy"]
+	switch {
+	case policy == "":
+		return finding(check, Unknown, "the host hides maxmemory-policy", "Look in the host's console. "+fix)
+	case !strings.HasPrefix(policy, "allkeys"):
+		return finding(check, OK, policy+" never evicts jobs", "")
+	case memory["maxmemory"] == "0":
+		return finding(check, Warn, policy+" will evict jobs once maxmemory is set", fix)
+	}
+	return finding(check, Fail, policy+" evicts jobs when Redis is full, so runners refuse to start", fix)
+}
+
+func headroom(memory map[string]string) Finding {
+	const check, fix = "memory", "Give Redis more memory, keep fewer ended jobs, or let the backlog drain."
+	used, usedErr := strconv.ParseFloat(memory["used_memory"], 64)
+	limit, limitErr := strconv.ParseFloat(memory["maxmemory"], 64)
+	detail := fmt.Sprintf("%.0f of %.0f MiB used", used/(1<<20), limit/(1<<20))
+	switch {
+	case cmp.Or(usedErr, limitErr) != nil:
+		return finding(check, Unknown, "the host hides its memory", "Look in the host's console: a full Redis refuses new jobs.")
+	case limit == 0:
+		return finding(check, OK, fmt.Sprintf("%.0f MiB used, with no limit", used/(1<<20)), "")
+	case used >= limit:
+		return finding(check, Fail, detail+", so new jobs are refused", fix)
+	case used >= 0.8*limit:
+		return finding(check, Warn, detail, fix)
+	}
+	return finding(check, OK, detail, "")
+}
+
+func persistence(disk map[string]string) Finding {
+	const check = "persistence"
+	switch {
+	case disk["aof_enabled"] == "":
+		return finding(check, Unknown, "the host hides whether it writes to disk", "Check in the host's console that data survives a restart.")
+	case disk["aof_last_write_status"] == "err", disk["rdb_last_bgsave_status"] == "err":
+		return finding(check, Fail, "the last write to disk failed", "Read Redis's log: its disk may be full or read-only.")
+	case disk["aof_enabled"] == "0":
+		return finding(check, Warn, "the append-only file is off, so a crash loses the jobs since the last snapshot, if there is one",
+			"Set appendonly to yes, or run a replica with failover. Jobs enqueued through the outbox are offered again after a loss.")
+	}
+	return finding(check, OK, "the append-only file is on", "")
+}
+
+func handlers(s queue.Stats) Finding {
+	const check, named = "handlers", 10
+	var orphans []string
+	for _, k := range s.Kinds {
+		if rules.Unhandled(s, k) {
+			orphans = append(orphans, fmt.Sprintf("%q (%d pending)", k.Kind, rules.Pending(k)))
+		}
+	}
+	switch {
+	case rules.TickOf(s) == rules.NeverRun:
+		return finding(check, Unknown, "no runner has said yet which kinds it handles", "Run an invocation, then the doctor again.")
+	case len(orphans) == 0:
+		return finding(check, OK, "every pending job's kind has a handler", "")
+	case len(orphans) > named:
+		orphans = append(orphans[:named], fmt.Sprintf("and %d more", len(orphans)-named))
+	}
+	return finding(check, Fail, "no recent runner handles "+strings.Join(orphans, ", "),
+		"Deploy a handler for the kind. If it is a mistake: stint jobs delete --all --state waiting --kind KIND")
+}
+
+func tick(s queue.Stats) Finding {
+	const check, fix = "tick", "Have a scheduler invoke the cron function, or call /v1/run, every minute. If one does, read the function's log."
+	since := s.Now.Sub(s.LastTick).Round(time.Second)
+	switch rules.TickOf(s) {
+	case rules.NeverRun:
+		return finding(check, Warn, "no invocation has ever run on this queue", "Check the queue's name. "+fix)
+	case rules.OnlyWoken:
+		return finding(check, Warn, "only wakes have started invocations, so retries and schedules can wait for ever", fix)
+	case rules.Stopped:
+		return finding(check, Fail, fmt.Sprintf("no tick for %s", since), fix)
+	default:
+		return finding(check, OK, fmt.Sprintf("the last tick came %s ago", since), "")
+	}
+}
+
+func paused(s queue.Stats) Finding {
+	const check = "pauses"
+	if s.Paused {
+		return finding(check, Warn, "the queue is paused", "Run: stint resume")
+	}
+	for _, k := range s.Kinds {
+		if k.Paused {
+			return finding(check, Warn, fmt.Sprintf("the kind %q is paused", k.Kind), "Run: stint resume --kind KIND")
+		}
+	}
+	if len(s.PausedTenants) > 0 {
+		return finding(check, Warn, fmt.Sprintf("the tenant %q is paused", s.PausedTenants[0]), "Run: stint resume --tenant TENANT")
+	}
+	return finding(check, OK, "nothing is paused", "")
+}

@@ -1,0 +1,145 @@
+// Command stint is stint as a contender; see package work. It keeps the default retention and history.
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/runner"
+	"github.com/stintjobs/stint/runner/job"
+	"github.com/stintjobs/stint/runner/queue"
+	"github.com/stintjobs/stint/tools/bench/work"
+)
+
+const parentID = "parent"
+
+var parent = job.Kind[struct{}]("parent")
+
+type contender struct {
+	work.Setup
+	tally   work.Tally
+	queue   *queue.Queue
+	ledger  *idempotency.Ledger
+	kinds   []job.Kind[work.Args]
+	runners []*runner.Runner
+}
+
+func main() { work.Serve(connect) }
+
+func connect(ctx context.Context, s work.Setup, tally work.Tally) (work.Ops, error) {
+	c := &contender{Setup: s, tally: tally}
+	config := queue.Config{Name: s.Queue, Limit: c.limit(), TenantLimit: c.limit()}
+	if s.Handler == work.Fail {
+		config.Retention.Failed = s.Jobs
+	}
+	client, err := queue.Connect(s.Redis)
+	if err != nil {
+		return nil, err
+	}
+	if c.queue, err = queue.New(client, config); err != nil {
+		return nil, err
+	}
+	if c.ledger, err = idempotency.Open(ctx, s.Database); err != nil {
+		return nil, err
+	}
+	for i := range max(s.Kinds, 1) {
+		c.kinds = append(c.kinds, job.Kind[work.Args]("job"+strconv.Itoa(i)))
+	}
+	for range max(s.Workers, 1) {
+		r, err := runner.New(c.queue, runner.Config{
+			Concurrency: s.Concurrency,
+			Budget:      cmp.Or(time.Duration(s.BudgetMS)*time.Millisecond, 5*time.Minute),
+			Logger:      slog.New(slog.NewJSONHandler(io.Discard, nil)), // lines are still formatted
+		}, c.options()...)
+		if err != nil {
+			return nil, err
+		}
+		c.runners = append(c.runners, r)
+	}
+	return c.ops(), client.Ping(ctx).Err()
+}
+
+func (c *contender) ops() work.Ops {
+	q := c.queue
+	all := func(action func(context.Context, queue.Filter) (int, error), state job.State) func(context.Context) (int, error) {
+		return func(ctx context.Context) (int, error) { return action(ctx, queue.Filter{State: state}) }
+	}
+	return work.Ops{
+		work.Enqueue: func(ctx context.Context) (int, error) {
+			return 0, work.InBatches(c.Setup, c.job, func(batch []job.Job) error {
+				_, err := q.Enqueue(ctx, batch...)
+				return err
+			})
+		},
+		work.Drain: func(ctx context.Context) (int, error) { return 0, c.drain(ctx, c.Jobs) },
+		work.FanOut: func(ctx context.Context) (int, error) {
+			if err := c.enqueueParent(ctx); err != nil {
+				return 0, err
+			}
+			return 0, c.drain(ctx, c.Jobs+1)
+		},
+		work.Invoke: func(ctx context.Context) (int, error) {
+			report, err := c.runners[0].Run(ctx)
+			return report.Completed, err
+		},
+		work.Unfinished: func(ctx context.Context) (int, error) {
+			stats, err := q.Stats(ctx)
+			return stats.Counts.Waiting + stats.Counts.Delayed + stats.Counts.Active + stats.Counts.WaitingChildren, err
+		},
+		work.PassMinute:    func(ctx context.Context) (int, error) { return 0, (*store.Queue)(q).Skip(ctx, time.Minute) },
+		work.EnqueueParent: func(ctx context.Context) (int, error) { return 0, c.enqueueParent(ctx) },
+		work.CancelParent:  func(ctx context.Context) (int, error) { return 0, q.Cancel(ctx, parentID) },
+		work.RetryAll:      all(q.RetryAll, job.Failed),
+		work.CancelAll:     all(q.CancelAll, job.Waiting),
+		work.DeleteAll:     all(q.DeleteAll, job.Waiting),
+		work.Empty:         q.Empty,
+		work.Remove:        func(ctx context.Context) (int, error) { return 0, q.Remove(ctx) },
+	}
+}
+
+func (c *contender) job(args work.Args) job.Job {
+	j := c.kinds[args.N%len(c.kinds)].New(args)
+	if c.Tenants > 0 {
+		j = j.Tenant("tenant-" + strconv.Itoa(args.N%c.Tenants))
+	}
+	if c.Priorities > 0 {
+		j = j.Priority(args.N % c.Priorities)
+	}
+	if c.DelayMS > 0 {
+		const scatter = 7919 // a prime, so that jobs are not due in the order of their numbers
+		j = j.Delay(time.Duration(c.DelayMS+args.N*scatter%c.DelayMS) * time.Millisecond)
+	}
+	return j
+}
+
+func (c *contender) enqueueParent(ctx context.Context) error {
+	_, err := c.queue.Enqueue(ctx, parent.New(struct{}{}).ID(parentID))
+	return err
+}
+
+// drain has each runner make one invocation after another until so many jobs have ended.
+func (c *contender) drain(ctx context.Context, jobs int) error {
+	var ended atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	for _, r := range c.runners {
+		group.Go(func() error {
+			for {
+				report, err := r.Run(ctx)
+				if err != nil || ended.Add(int64(report.Completed+report.Failed)) >= int64(jobs) {
+					return err
+				}
+				time.Sleep(10 * time.Millisecond)
+			}
+		})
+	}
+	return group.Wait()
+}

@@ -1,0 +1,2 @@
+// Package tracingtest tests package tracing against OpenTelemetry's SDK.
+package tracingtest
