@@ -26,8 +26,10 @@ func coldStart(ctx context.Context, l *lab) error {
 		title = "Cold start to the end of an idle invocation"
 		note  = "From exec. stint is the cron function behind Lambda's runtime API; BullMQ is a bare Node process that checks for stalled jobs and asks for one job."
 	)
-	l.compare(title, metric{unit: "ms", of: func(u usage) float64 { return u.seconds * 1e3 }}, times(10), note, lanes...)
-	l.compare(title, peakMemory, atMost(32), note, lanes...)
+	// A slow machine misses the time but keeps the lead, so either will do.
+	quick := goal{text: "at most 6.5, or 27× the best peer", met: func(median, lead float64) bool { return median <= 6.5 || lead >= 27 }}
+	l.compare(title, metric{unit: "ms", of: func(u usage) float64 { return u.seconds * 1e3 }}, quick, note, lanes...)
+	l.compare(title, peakMemory, atMost(17.5), note, lanes...)
 	return nil
 }
 

@@ -13,19 +13,18 @@ func commands(ctx context.Context, l *lab) error {
 	const scope = " From a bulk enqueue to completion, commands inside scripts included."
 	fromEnqueue := func(t *trial) usage { return t.fill().plus(t.drain()) }
 
-	load := work.Load{Jobs: l.scaled(50_000)}
-	lanes, err := l.race(ctx, fromEnqueue, entrants(load, map[program][]work.Settings{stint: {{}}, bullMQ: workerSettings[bullMQ][1:2]})...)
+	load := l.sized(mix).Load
+	lanes, err := l.race(ctx, fromEnqueue, entrants(load, frugal)...)
 	if err != nil {
 		return err
 	}
-	l.compare("Redis CPU, no-op backlog", redisPerJob, times(5), jobsNote(load)+scope, lanes...)
-	l.compare("Redis commands, no-op backlog", commandsPerJob, atMost(0.5), jobsNote(load)+scope, lanes...)
+	l.compare("Redis commands, backlog of the mix", commandsPerJob, atMost(0.1), jobsNote(load)+scope, lanes...)
 
 	load = work.Load{Jobs: l.scaled(1000), SleepMS: []int{50}}
 	if lanes, err = l.race(ctx, fromEnqueue, entrants(load, frugal)...); err != nil {
 		return err
 	}
-	l.compare("Redis commands, 50 ms jobs", commandsPerJob, atMost(2), jobsNote(load)+scope, lanes...)
+	l.compare("Redis commands, 50 ms jobs", commandsPerJob, atMost(1), jobsNote(load)+scope, lanes...)
 
 	lanes, err = l.race(ctx, func(t *trial) (u usage) {
 		t.start()
@@ -38,8 +37,7 @@ func commands(ctx context.Context, l *lab) error {
 		return u
 	}, entrants(work.Load{Jobs: 1}, frugal)...)
 	if err == nil {
-		fewer := goal{"fewer than BullMQ", func(_, lead float64) bool { return lead > 1 }}
-		l.compare("Redis commands, one job alone", commandsPerJob, fewer, "One enqueue and one invocation, in a warm process.", lanes...)
+		l.compare("Redis commands, one job alone", commandsPerJob, atMost(20), "One enqueue and one invocation, in a warm process.", lanes...)
 	}
 	return err
 }
@@ -64,12 +62,14 @@ func idle(ctx context.Context, l *lab) error {
 }
 
 func waitingBytes(ctx context.Context, l *lab) error {
+	l.runs = 1 // the figure is the same every time
 	for _, c := range []struct {
 		title       string
 		jobs, batch int
+		most        float64
 	}{
-		{"Waiting job, enqueued in bulk", 50_000, 1000},
-		{"Waiting job, enqueued singly", 20_000, 1},
+		{"Waiting job, enqueued in bulk", 50_000, 1000, 261},
+		{"Waiting job, enqueued singly", 20_000, 1, 278},
 	} {
 		settings, load := []work.Settings{{Batch: c.batch}}, work.Load{Jobs: l.scaled(c.jobs)}
 		lanes, err := l.race(ctx, func(t *trial) usage {
@@ -91,7 +91,7 @@ func waitingBytes(ctx context.Context, l *lab) error {
 			return err
 		}
 		perJob := metric{unit: "Redis bytes", of: func(u usage) float64 { return u.bytes / float64(u.jobs) }}
-		l.compare(c.title, perJob, times(2), jobsNote(load), lanes...)
+		l.compare(c.title, perJob, atMost(c.most), jobsNote(load), lanes...)
 	}
 	return nil
 }

@@ -60,13 +60,14 @@ func share(ctx context.Context, l *lab) error {
 		s.Settings = describe(work.Settings{})
 		l.judge(comparison{Title: title, Unit: unit, Contenders: []series{s}, Note: note}, false, g)
 	}
-	add("Share of a 10 s invocation spent on jobs", "%", goal{"at least 90", func(median, _ float64) bool { return median >= 90 }}, shares...)
+	add("Share of a 10 s invocation spent on jobs", "%", atLeast(92.7), shares...)
 	add("Longest of those invocations", seconds.unit, atMost(budget.Seconds()), slices.Max(durations))
 	return nil
 }
 
 func recovery(ctx context.Context, l *lab) error {
 	lanes := []lane{{contender: stint}, {contender: bullMQ}}
+	lanes = slices.DeleteFunc(lanes, func(c lane) bool { return l.leavesOut(c.contender) })
 	group, ctx := errgroup.WithContext(ctx)
 	for i, c := range lanes {
 		group.Go(func() error {

@@ -12,6 +12,10 @@ import (
 
 func fanOut(ctx context.Context, l *lab) error {
 	load := work.Load{Jobs: l.scaled(100_000)}
+	all, err := l.tuned(ctx, load, stint, bullMQ)
+	if err != nil {
+		return err
+	}
 	lanes, err := l.race(ctx, func(t *trial) usage {
 		t.start()
 		u := t.do(work.FanOut)
@@ -19,10 +23,10 @@ func fanOut(ctx context.Context, l *lab) error {
 		t.expectRuns(1)
 		t.expect("runs of the final step", int(*t.tally.Final()), 1)
 		return u
-	}, entrants(load, map[program][]work.Settings{stint: workerSettings[stint], bullMQ: workerSettings[bullMQ]})...)
+	}, all...)
 	if err == nil {
 		title := fmt.Sprintf("Fan-out of %s children", number(load.Jobs))
-		l.compare(title, jobsPerSecond, times(5), "From making the parent to the end of its final step.", lanes...)
+		l.compare(title, jobsPerSecond, times(12), "From making the parent to the end of its final step.", lanes...)
 	}
 	return err
 }

@@ -68,15 +68,21 @@ func (m metric) over(runs []usage) series {
 type goal struct {
 	text string
 	met  func(median, lead float64) bool
+	// needsPeer means that the goal cannot be judged when stint runs alone.
+	needsPeer bool
 }
 
 func times(n float64) goal {
-	return goal{fmt.Sprintf("%g× the best peer", n), func(_, lead float64) bool { return lead >= n }}
+	return goal{fmt.Sprintf("%g× the best peer", n), func(_, lead float64) bool { return lead >= n }, true}
 }
 
 // atMost is never met by zero, which means that the figure could not be read.
 func atMost(n float64) goal {
-	return goal{"at most " + number(n), func(median, _ float64) bool { return median > 0 && median <= n }}
+	return goal{text: "at most " + number(n), met: func(median, _ float64) bool { return median > 0 && median <= n }}
+}
+
+func atLeast(n float64) goal {
+	return goal{text: "at least " + number(n), met: func(median, _ float64) bool { return median >= n }}
 }
 
 // A comparison is one figure of stint, which comes first, and of its peers.
@@ -89,7 +95,9 @@ type comparison struct {
 	Lead   float64 `json:"lead,omitempty"`
 	Target string  `json:"target"`
 	Met    bool    `json:"met"`
-	Note   string  `json:"note,omitempty"`
+	// Unjudged means that the target is about peers, and none ran.
+	Unjudged bool   `json:"unjudged,omitempty"`
+	Note     string `json:"note,omitempty"`
 }
 
 func (l *lab) compare(title string, m metric, g goal, note string, lanes ...lane) {
@@ -114,6 +122,7 @@ func (l *lab) judge(c comparison, moreIsBetter bool, g goal) {
 		}
 	}
 	c.Scenario, c.Target, c.Met = l.scenario, g.text, g.met(own, c.Lead)
+	c.Unjudged = g.needsPeer && len(c.Contenders) == 1
 	l.Comparisons = append(l.Comparisons, c)
 }
 

@@ -51,3 +51,13 @@ func TestALostJobDoesNotHideBehindARepeatedOne(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyATargetAboutPeersIsUnjudgedWithoutThem(t *testing.T) {
+	l := &lab{findings: new(findings)}
+	own := lane{contender: stint, runs: []usage{{seconds: 2}}}
+	l.compare("against peers", seconds, times(3), "", own)
+	l.compare("absolute", seconds, atMost(1), "", own)
+	if got := l.Comparisons; !got[0].Unjudged || got[0].Met || got[1].Unjudged || got[1].Met {
+		t.Errorf("want one target unjudged and one missed, got %+v", got)
+	}
+}

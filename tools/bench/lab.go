@@ -18,6 +18,7 @@ import (
 	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/dev/local/proc"
 	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/tools/bench/work"
 )
 
 const (
@@ -27,10 +28,23 @@ const (
 	slowLogFloor = 200 * time.Microsecond
 )
 
-// lab is the servers and programs, and one scenario's view of them.
-type lab struct {
+// options is what the flags say about how to measure.
+type options struct {
 	runs  int
 	scale float64
+	// alone leaves out the peers.
+	alone bool
+	// concurrency, if it is set, replaces the search for stint's best one.
+	concurrency int
+	// profiles is a folder for stint's CPU profiles, or empty.
+	profiles string
+}
+
+// lab is the servers and programs, and one scenario's view of them.
+type lab struct {
+	options
+	// best has each contender's settings for running jobs, from when a scenario first needs them.
+	best map[program]work.Settings
 
 	dir      *proc.Dir
 	programs *programs
@@ -42,11 +56,13 @@ type lab struct {
 	scenario string
 	// shared means that other trials are running, so the servers must not be emptied.
 	shared bool
+	// peersOnce runs each peer once, however often stint runs.
+	peersOnce bool
 	*findings
 }
 
-func openLab(ctx context.Context, runs int, scale float64) (_ *lab, err error) {
-	l := &lab{runs: runs, scale: scale}
+func openLab(ctx context.Context, o options) (_ *lab, err error) {
+	l := &lab{options: o, best: map[program]work.Settings{}}
 	defer func() {
 		if err != nil {
 			l.close()

@@ -1,5 +1,5 @@
 // Command bench measures stint beside BullMQ and River, on private servers and the same work,
-// and then stint alone on inputs of every shape. Run it with make bench; -h lists its flags.
+// and then stint alone on work that they have no match for. Run it with make bench; -h lists its flags.
 //
 // Each contender is a program of its own (see package work). A figure counts only if the right
 // jobs ran the right number of times. A missed target is reported; only a failed check is an error.
@@ -25,46 +25,62 @@ type scenario struct {
 	run         func(context.Context, *lab) error
 }
 
+// withPeersOnce saves most of a scenario's time. The peers' runs are the long ones, and vary the least.
+func (s scenario) withPeersOnce() scenario {
+	run := s.run
+	s.run = func(ctx context.Context, l *lab) error {
+		l.peersOnce = true
+		return run(ctx, l)
+	}
+	return s
+}
+
 var (
 	// These need the machine to themselves.
-	besidePeers = []scenario{
-		{"drain", "drain no-op jobs on loopback", drainLoopback},
-		{"latency", "the same with a 2 ms round trip", drainFarAway},
-		{"bulk", "bulk enqueue", enqueueBulk},
-		{"single", "single enqueues, from one caller and from 50", enqueueSingly},
-		{"fanout", "100,000 children and a final step", fanOut},
-		{"guarded", "guarded jobs against a bare UPDATE", guarded},
-		{"commands", "Redis commands and CPU per job", commands},
-		{"idle", "an idle invocation", idle},
+	besidePeers = slices.Concat([]scenario{
+		likeJobs.scenario(times(6)),
+		scenario{"latency", "Like jobs, with a 2 ms round trip", drainFarAway}.withPeersOnce(),
+		twelveKinds.scenario(times(5)),
+		{mix.name, "12 kinds, 2,000 tenants, 3 priorities, callers' ids, and one job in twenty failing once", drainMix},
+	}, otherScenarios(), []scenario{
+		{"bulk", "Bulk enqueue", enqueueBulk},
+		{"single", "Single enqueues, from one caller and from 50", enqueueSingly},
+		scenario{"fanout", "100,000 children and a final step", fanOut}.withPeersOnce(),
+		scenario{"guarded", "Guarded jobs against a bare UPDATE", guarded}.withPeersOnce(),
+		scenario{"commands", "Redis commands per job", commands}.withPeersOnce(),
+		{"idle", "An idle invocation", idle},
 		{"bytes", "Redis bytes per waiting job", waitingBytes},
-		{"cold", "cold start of the cron function", coldStart},
-	}
+		{"cold", "Cold start of the cron function", coldStart},
+	})
 	// These mostly sleep, so they run at the same time.
 	sleepers = []scenario{
-		{"share", "share of a 10 s invocation spent on jobs", share},
-		{"recovery", "how soon a killed job runs again", recovery},
+		{"share", "Share of a 10 s invocation spent on jobs", share},
+		{"recovery", "How soon a killed job runs again", recovery},
 	}
 	stintAlone = []scenario{
-		{"args", "arguments of 100 B, 10 KB and 1 MiB", wideArgs},
-		{"backlog", "backlogs of a thousand to a million", wideBacklog},
-		{"delayed", "a million delayed jobs", wideDelayed},
-		{"features", "kinds, failures, priorities, tenants, limits, parallel invocations", wideFeatures},
-		{"interfaces", "enqueue through Go, HTTP, the Lambda event and the CLI", interfaces},
-		{"kills", "a fan-out of a million through 2 s invocations, with kills", fanOutWithKills},
-		{"control", "bulk actions on a million jobs", control},
+		{"args", "Arguments of 10 KB and 1 MiB", largeArgs},
+		{"delayed", "A million jobs with scattered delays", millionDelays},
+		{"interfaces", "Enqueue through Go, HTTP, the Lambda event and the CLI", interfaces},
+		{"kills", "A fan-out of a million through 2 s invocations, with kills", fanOutWithKills},
+		{"control", "Bulk actions on a million jobs", control},
 	}
 	groups = map[string][]scenario{
-		"peers": slices.Concat(besidePeers, sleepers),
-		"wide":  stintAlone,
-		"all":   slices.Concat(besidePeers, sleepers, stintAlone),
+		"peers":  slices.Concat(besidePeers, sleepers),
+		"inputs": otherScenarios(),
+		"wide":   stintAlone,
+		"all":    slices.Concat(besidePeers, sleepers, stintAlone),
 	}
 )
 
 func main() {
 	log.SetFlags(0)
-	names := flag.String("scenario", "all", "scenarios to run, with commas between; or peers, wide or all")
-	runs := flag.Int("runs", 3, "runs of each measurement; those of a million jobs or over a minute run once")
-	scale := flag.Float64("scale", 1, "share of the full work, such as 0.02 to see that everything runs")
+	names := flag.String("scenario", "all", "scenarios to run, with commas between; or the groups inputs, peers, wide or all")
+	var o options
+	flag.IntVar(&o.runs, "runs", 3, "runs of each measurement; the longest run once")
+	flag.Float64Var(&o.scale, "scale", 1, "share of the full work, such as 0.02 to see that everything runs")
+	flag.BoolVar(&o.alone, "alone", false, "run stint without the peers")
+	flag.IntVar(&o.concurrency, "concurrency", 0, "stint's concurrency for drains and the fan-out (default: the best of three)")
+	flag.StringVar(&o.profiles, "profiles", "", "write stint's latest CPU profile of each operation to this existing `folder`")
 	jsonPath := flag.String("json", "", "also write the results as JSON to this `file`, which is relative to tools/bench/")
 	markdownPath := flag.String("markdown", "", "also write the results as Markdown to this `file`, likewise")
 	flag.Usage = func() {
@@ -79,13 +95,13 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if *runs < 1 || !(*scale > 0) || flag.NArg() > 0 {
-		log.Fatal("-runs and -scale must be above zero, and all arguments are flags")
+	if o.runs < 1 || !(o.scale > 0) || o.concurrency < 0 || flag.NArg() > 0 {
+		log.Fatal("-runs and -scale must be above zero, -concurrency cannot be negative, and all arguments are flags")
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	results := &report{Runs: *runs, Scale: *scale}
-	err = measure(ctx, chosen, results)
+	results := &report{Runs: o.runs, Scale: o.scale}
+	err = measure(ctx, chosen, o, results)
 	stop()
 	if results.Machine != "" {
 		fmt.Print(results.text())
@@ -112,8 +128,8 @@ func choose(names string) (map[string]bool, error) {
 }
 
 // measure runs the chosen scenarios. One that fails does not stop the rest.
-func measure(ctx context.Context, chosen map[string]bool, results *report) error {
-	l, err := openLab(ctx, results.Runs, results.Scale)
+func measure(ctx context.Context, chosen map[string]bool, o options, results *report) error {
+	l, err := openLab(ctx, o)
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
-	"math"
+	"slices"
 	"strings"
 
 	"github.com/stintjobs/stint/tools/bench/work"
@@ -22,51 +21,62 @@ type lane struct {
 	contender program
 	settings  string
 	runs      []usage
+	// enqueues has what it cost to enqueue each run's load.
+	enqueues []usage
+}
+
+func (l lane) withEnqueues() (both []usage) {
+	for i, u := range l.runs {
+		both = append(both, u.plus(l.enqueues[i]))
+	}
+	return both
 }
 
 var contenderNames = map[program]string{stint: "stint", bullMQ: "BullMQ", river: "River"}
 
-// race finds each entrant's fastest settings on a third of its load, and then runs the entrants
-// in turn, so that a slow spell of the machine falls on them all.
+// race finds each entrant's fastest settings, and then runs the entrants in turn,
+// so that a slow spell of the machine falls on them all.
 func (l *lab) race(ctx context.Context, steps func(*trial) usage, entrants ...entrant) ([]lane, error) {
-	run := func(e entrant, settings work.Settings, load work.Load) (u usage, err error) {
-		if err = l.try(ctx, e.contender, settings, load, func(t *trial) { u = steps(t) }); err != nil {
-			err = fmt.Errorf("%s (%s): %w", contenderNames[e.contender], describe(settings), err)
-		}
-		return u, err
-	}
-
+	entrants = slices.DeleteFunc(entrants, func(e entrant) bool { return l.leavesOut(e.contender) })
 	best, lanes := make([]work.Settings, len(entrants)), make([]lane, len(entrants))
 	for i, e := range entrants {
-		best[i] = e.candidates[0]
+		var err error
+		if best[i], err = l.fastest(ctx, steps, e); err != nil {
+			return nil, err
+		}
 		lanes[i] = lane{contender: e.contender, settings: describe(best[i])}
-		if len(e.candidates) == 1 {
-			continue
+		if len(e.candidates) > 1 {
+			lanes[i].settings += fmt.Sprintf("; best of %d", len(e.candidates))
 		}
-		sample, fastest := e.load, math.Inf(1)
-		sample.Jobs = (sample.Jobs + 2) / 3
-		for _, settings := range e.candidates {
-			u, err := run(e, settings, sample)
-			if err != nil {
-				return nil, err
-			}
-			log.Printf("  %s (%s): %s jobs/s", contenderNames[e.contender], describe(settings), number(jobsPerSecond.of(u)))
-			if u.seconds < fastest {
-				best[i], fastest = settings, u.seconds
-			}
+		if l.peersOnce && e.contender != stint && l.runs > 1 {
+			lanes[i].settings += "; one run"
 		}
-		lanes[i].settings = fmt.Sprintf("%s; best of %d", describe(best[i]), len(e.candidates))
 	}
-	for range l.runs {
+	for round := range l.runs {
 		for i, e := range entrants {
-			u, err := run(e, best[i], e.load)
-			if err != nil {
+			if round > 0 && l.peersOnce && e.contender != stint {
+				continue
+			}
+			if err := l.runOnce(ctx, steps, best[i], e.load, &lanes[i]); err != nil {
 				return nil, err
 			}
-			lanes[i].runs = append(lanes[i].runs, u)
 		}
 	}
 	return lanes, nil
+}
+
+func (l *lab) leavesOut(contender program) bool { return l.alone && contender != stint }
+
+// runOnce adds a run to a lane.
+func (l *lab) runOnce(ctx context.Context, steps func(*trial) usage, settings work.Settings, load work.Load, to *lane) error {
+	err := l.try(ctx, to.contender, settings, load, func(t *trial) {
+		to.runs = append(to.runs, steps(t))
+		to.enqueues = append(to.enqueues, t.enqueued)
+	})
+	if err != nil {
+		return fmt.Errorf("%s (%s): %w", contenderNames[to.contender], describe(settings), err)
+	}
+	return nil
 }
 
 // entrants gives the same load to each contender that has candidates.

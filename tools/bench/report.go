@@ -103,6 +103,8 @@ func (r *report) comparisonTable() table {
 		}
 		if c.Met {
 			verdict = "met"
+		} else if c.Unjudged {
+			verdict = "no peer ran"
 		}
 		t = append(t, slices.Concat([]string{c.Title, c.Unit}, cells, []string{lead, c.Target, verdict}))
 	}

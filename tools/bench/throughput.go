@@ -11,24 +11,6 @@ import (
 	"github.com/stintjobs/stint/tools/bench/work"
 )
 
-// workerSettings is what each contender tries for running jobs. A BullMQ worker fills its slots
-// one round trip at a time, so several small workers can beat a large one.
-var workerSettings = map[program][]work.Settings{
-	stint: {{Concurrency: 20}, {Concurrency: 100}, {Concurrency: 500}},
-	bullMQ: {
-		{Concurrency: 100, RemoveOnComplete: true},
-		{Concurrency: 500, RemoveOnComplete: true, AutoPipelining: true},
-		{Workers: 8, Concurrency: 100, RemoveOnComplete: true},
-		{Workers: 8, Concurrency: 100, AutoPipelining: true},
-	},
-	river: {
-		{Concurrency: 500, CooldownMS: 1},
-		{Concurrency: 2000, CooldownMS: 2},
-		{Concurrency: 2000, CooldownMS: 20},
-		{Concurrency: 10_000, CooldownMS: 5},
-	},
-}
-
 func jobsNote(load work.Load) string { return number(load.Jobs) + " jobs of 100 bytes." }
 
 func fillAndDrain(t *trial) usage {
@@ -36,15 +18,7 @@ func fillAndDrain(t *trial) usage {
 	return t.drain()
 }
 
-func drainLoopback(ctx context.Context, l *lab) error {
-	load := work.Load{Jobs: l.scaled(100_000)}
-	lanes, err := l.race(ctx, fillAndDrain, entrants(load, workerSettings)...)
-	if err == nil {
-		l.compare("Drain no-op jobs, loopback", jobsPerSecond, times(5), jobsNote(load), lanes...)
-	}
-	return err
-}
-
+// drainFarAway makes its own search for settings, since distance changes which are best for the peers.
 func drainFarAway(ctx context.Context, l *lab) error {
 	farRedis, err := proxy.Start(l.redis.URL)
 	if err != nil {
@@ -68,10 +42,10 @@ func drainFarAway(ctx context.Context, l *lab) error {
 		t.fill()
 		t.Redis, t.Database = farRedis.URL, withPool(farPostgres.URL)
 		return t.drain()
-	}, entrants(load, workerSettings)...)
+	}, l.workers(stint, load), l.workers(bullMQ, load), l.workers(river, load))
 	if err == nil {
 		note := fmt.Sprintf("%s A proxy adds 1 ms each way; the median round trip through it was %.2f ms.", jobsNote(load), roundTrip)
-		l.compare("Drain no-op jobs, 2 ms round trip", jobsPerSecond, times(4), note, lanes...)
+		l.compare("Like jobs, 2 ms round trip", jobsPerSecond, times(5), note, lanes...)
 	}
 	return err
 }
@@ -95,7 +69,7 @@ func enqueueBulk(ctx context.Context, l *lab) error {
 	load := work.Load{Jobs: l.scaled(100_000)}
 	lanes, err := l.race(ctx, (*trial).enqueue, entrants(load, map[program][]work.Settings{stint: sizes, bullMQ: sizes, river: sizes})...)
 	if err == nil {
-		l.compare("Bulk enqueue", jobsPerSecond, times(3), jobsNote(load)+" BullMQ uses addBulk, and River InsertManyFast.", lanes...)
+		l.compare("Bulk enqueue", jobsPerSecond, times(5), jobsNote(load)+" BullMQ uses addBulk, and River InsertManyFast.", lanes...)
 	}
 	return err
 }
@@ -106,8 +80,8 @@ func enqueueSingly(ctx context.Context, l *lab) error {
 		callers, jobs int
 		goal          goal
 	}{
-		{"Single enqueues, one caller", 1, 10_000, times(1)},
-		{"Single enqueues, 50 callers", 50, 30_000, times(2)},
+		{"Single enqueues, one caller", 1, 10_000, times(1.3)},
+		{"Single enqueues, 50 callers", 50, 30_000, times(3)},
 	} {
 		plain, load := work.Settings{Callers: c.callers}, work.Load{Jobs: l.scaled(c.jobs)}
 		lanes, err := l.race(ctx, (*trial).enqueue, entrants(load, map[program][]work.Settings{

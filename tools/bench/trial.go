@@ -44,6 +44,8 @@ type trial struct {
 	contender program
 	tally     work.Tally
 	err       error
+	// enqueued is what the latest enqueue cost.
+	enqueued usage
 
 	// The contender's process, while there is one.
 	cmd *exec.Cmd
@@ -64,6 +66,9 @@ func (l *lab) try(ctx context.Context, contender program, settings work.Settings
 		Redis: l.redis.URL, Database: withPool(l.postgres.URL), Queue: "default",
 		Tally: filepath.Join(l.dir.Path, rand.Text()), Settings: settings, Load: load,
 	}}
+	if contender == stint {
+		t.Profiles = l.profiles
+	}
 	if l.shared {
 		t.Queue = rand.Text()
 	}
@@ -161,17 +166,20 @@ func (t *trial) expectRuns(want int) {
 func (t *trial) enqueue() usage {
 	t.start()
 	before := t.do(work.Unfinished).count
-	u := t.do(work.Enqueue)
+	t.enqueued = t.do(work.Enqueue)
 	t.expectUnfinished(before + t.Jobs)
-	return u
+	return t.enqueued
 }
 
-// drain runs the load in a new process, and checks that every job ran once and has ended.
-func (t *trial) drain() usage {
+// drain runs the load in a new process, and checks that every job ran as often as it should and has ended.
+func (t *trial) drain() usage { return t.drainLeaving(0) }
+
+// drainLeaving is drain on a queue that also has so many jobs that are not due.
+func (t *trial) drainLeaving(parked int) usage {
 	t.start()
 	u := t.do(work.Drain)
-	t.expectUnfinished(0)
-	t.expectRuns(1)
+	t.expectUnfinished(parked)
+	t.ok(t.tally.Check(func(n, runs int) bool { return runs == t.Runs(n) }))
 	return u
 }
 

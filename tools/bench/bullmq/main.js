@@ -4,10 +4,11 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FlowProducer, Queue, Worker } from 'bullmq';
 import { Redis } from 'ioredis';
+import { describe, StagedError } from './load.js';
 
 const setup = JSON.parse(process.argv[2]);
 const pad = 'x'.repeat(setup.ArgBytes - '{"n":1000000,"pad":""}'.length);
-const opts = setup.RemoveOnComplete ? { removeOnComplete: true } : {};
+const load = describe(setup);
 const connection = new Redis(setup.Redis, { maxRetriesPerRequest: null, enableAutoPipelining: setup.AutoPipelining });
 const pool = setup.Handler === 'update' && (await openPool());
 
@@ -21,7 +22,17 @@ const queue = lazy(() => new Queue(setup.Queue, { connection }));
 const manualWorker = lazy(() => new Worker(setup.Queue, null, { connection, autorun: false }));
 
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
-const job = (n) => ({ name: 'job', data: { n, pad }, opts });
+
+// BullMQ has no tenants, so a job's data carries its tenant.
+function job(n) {
+  const opts = {};
+  if (setup.RemoveOnComplete) opts.removeOnComplete = true;
+  if (setup.IDs) opts.jobId = load.id(n);
+  if (setup.Priorities) opts.priority = setup.Priorities - load.priority(n); // 1 runs first
+  if (setup.DelayMS) opts.delay = load.delay(n);
+  if (load.attempts > 1) opts.attempts = load.attempts; // with no backoff, it retries at once
+  return { name: load.kind(n), data: { n, pad, tenant: load.tenant(n) }, opts };
+}
 
 async function openPool() {
   const { Pool } = await import('pg');
@@ -44,14 +55,27 @@ async function handle({ name, data: { n } }) {
     saveTally();
     await new Promise(() => {});
   }
+  const failure = load.failure(n, tally[n]);
+  if (failure) throw new StagedError(failure);
+  if (setup.Handler === 'own-result') return { order: n };
 }
 
-function drain(jobs) {
-  return new Promise((resolve, reject) => {
+async function drain(jobs) {
+  const options = { connection, concurrency: setup.Concurrency || 1 };
+  if (setup.Limits) {
+    // These are work.ConcurrencyLimit and work.RateLimit.
+    await queue().setGlobalConcurrency(10_000);
+    options.limiter = { max: 1_000_000, duration: 1000 };
+  }
+  await new Promise((resolve, reject) => {
+    const ended = () => --jobs === 0 && resolve();
     times(setup.Workers || 1, () =>
-      new Worker(setup.Queue, handle, { connection, concurrency: setup.Concurrency || 1 })
-        .on('completed', () => --jobs === 0 && resolve())
-        .on('failed', (_, err) => reject(err))
+      new Worker(setup.Queue, handle, options)
+        .on('completed', ended)
+        .on('failed', (job, err) => {
+          if (!(err instanceof StagedError)) reject(err);
+          else if (job.attemptsMade >= load.attempts) ended();
+        })
         .on('error', reject),
     );
   });
@@ -66,7 +90,7 @@ const ops = {
         const from = taken;
         taken = Math.min(from + size, setup.Jobs);
         const batch = times(taken - from, (i) => job(from + i));
-        await (size === 1 ? queue().add('job', batch[0].data, opts) : queue().addBulk(batch));
+        await (size === 1 ? queue().add(batch[0].name, batch[0].data, batch[0].opts) : queue().addBulk(batch));
       }
     };
     await Promise.all(times(setup.Callers || 1, caller));
@@ -93,7 +117,8 @@ const ops = {
     return completed;
   },
 
-  unfinished: () => queue().getJobCountByTypes('wait', 'active', 'delayed', 'prioritized', 'waiting-children', 'failed'),
+  unfinished: () =>
+    queue().getJobCountByTypes('wait', 'active', 'delayed', 'prioritized', 'waiting-children', ...(load.endsInFailures ? [] : ['failed'])),
 
   // This key lets one check for stalled jobs through every 30 s.
   'pass-minute': () => connection.del(`bull:${setup.Queue}:stalled-check`),

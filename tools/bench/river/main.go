@@ -5,8 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -16,10 +14,6 @@ import (
 
 	"github.com/stintjobs/stint/tools/bench/work"
 )
-
-type args work.Args
-
-func (args) Kind() string { return "job" }
 
 func main() { work.Serve(connect) }
 
@@ -42,17 +36,10 @@ func connect(ctx context.Context, s work.Setup, tally work.Tally) (work.Ops, err
 		return nil, err
 	}
 
-	var ran atomic.Int64
-	var allRan sync.WaitGroup
-	allRan.Add(1)
-	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, j *river.Job[args]) error {
-		tally[j.Args.N]++
-		if ran.Add(1) == int64(s.Jobs) {
-			allRan.Done()
-		}
-		return nil
-	}))
+	w, kinds, workers := newWorker(s.Load, tally), s.KindNames(), river.NewWorkers()
+	for _, kind := range kinds {
+		river.AddWorkerArgs(workers, args{kind: kind}, w)
+	}
 	cooldown := time.Duration(s.CooldownMS) * time.Millisecond
 	client, err := river.NewClient(driver, &river.Config{
 		Logger: logger, Workers: workers, FetchCooldown: cooldown, FetchPollInterval: cooldown,
@@ -64,10 +51,12 @@ func connect(ctx context.Context, s work.Setup, tally work.Tally) (work.Ops, err
 
 	return work.Ops{
 		work.Enqueue: func(ctx context.Context) (int, error) {
-			build := func(a work.Args) river.InsertManyParams { return river.InsertManyParams{Args: args(a)} }
+			build := func(a work.Args) river.InsertManyParams {
+				return river.InsertManyParams{Args: args{a, s.Tenant(a.N), kinds[s.Kind(a.N)]}, InsertOpts: insertOpts(&s.Load, a.N)}
+			}
 			return 0, work.InBatches(s, build, func(batch []river.InsertManyParams) (err error) {
 				if len(batch) == 1 {
-					_, err = client.Insert(ctx, batch[0].Args, nil)
+					_, err = client.Insert(ctx, batch[0].Args, batch[0].InsertOpts)
 				} else {
 					_, err = client.InsertManyFast(ctx, batch)
 				}
@@ -78,11 +67,11 @@ func connect(ctx context.Context, s work.Setup, tally work.Tally) (work.Ops, err
 			if err := client.Start(ctx); err != nil {
 				return 0, err
 			}
-			allRan.Wait()
+			<-w.allRan
 			return 0, client.Stop(ctx) // which stores the last completions without waiting for their timer
 		},
 		work.Unfinished: func(ctx context.Context) (n int, err error) {
-			err = pool.QueryRow(ctx, `SELECT count(*) FROM river_job WHERE state <> 'completed'`).Scan(&n)
+			err = pool.QueryRow(ctx, `SELECT count(*) FROM river_job WHERE state <> 'completed' AND NOT (state = 'discarded' AND $1)`, s.EndsInFailures()).Scan(&n)
 			return n, err
 		},
 	}, nil

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -15,8 +14,6 @@ import (
 	"github.com/stintjobs/stint/tools/bench/work"
 )
 
-var errProvider = errors.New("the provider answered 503 Service Unavailable")
-
 func (c *contender) options() []runner.Option {
 	source := fanout.Iterate(c.children)
 	if c.Handler == work.Unhandled {
@@ -27,11 +24,15 @@ func (c *contender) options() []runner.Option {
 	if c.Limits {
 		policy = append(policy, runner.Limit(c.limit()))
 	}
-	if c.Handler == work.MostlyFail {
-		policy = append(policy, runner.Attempts(work.Attempts), runner.Backoff(job.Fixed(time.Millisecond)))
+	if c.Attempts() > 0 {
+		policy = append(policy, runner.Attempts(c.Attempts()), runner.Backoff(job.Fixed(time.Millisecond)))
 	}
 	for _, kind := range c.kinds {
-		options = append(options, runner.Handle(kind, c.handle, policy...))
+		if c.Handler == work.OwnResult {
+			options = append(options, runner.HandleResult(kind, c.handleWithResult, policy...))
+		} else {
+			options = append(options, runner.Handle(kind, c.handle, policy...))
+		}
 	}
 	for i := range c.Schedules {
 		options = append(options, runner.Schedule{Name: "yearly-" + strconv.Itoa(i), Job: c.job(work.Args{}), Cron: "0 3 1 1 *"})
@@ -43,7 +44,7 @@ func (c *contender) limit() queue.Limit {
 	if !c.Limits {
 		return queue.Limit{}
 	}
-	return queue.Limit{Concurrency: 10_000, Rate: 1_000_000}
+	return queue.Limit{Concurrency: work.ConcurrencyLimit, Rate: work.RateLimit}
 }
 
 func (c *contender) handle(ctx context.Context, args work.Args) error {
@@ -58,16 +59,15 @@ func (c *contender) handle(ctx context.Context, args work.Args) error {
 		}
 	}
 	c.tally[args.N]++
-	switch {
-	case c.Handler == work.Hang:
+	if c.Handler == work.Hang {
 		<-ctx.Done()
 		return ctx.Err()
-	case c.Handler == work.Fail:
-		return job.Permanent(errProvider)
-	case c.Handler == work.MostlyFail && work.Fails(args.N):
-		return errProvider
 	}
-	return nil
+	return c.Failure(args.N, int(c.tally[args.N]))
+}
+
+func (c *contender) handleWithResult(ctx context.Context, args work.Args) (work.Receipt, error) {
+	return work.Receipt{Order: args.N}, c.handle(ctx, args)
 }
 
 func (c *contender) guarded(ctx context.Context, n int) error {

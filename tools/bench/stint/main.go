@@ -6,7 +6,6 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -51,8 +50,8 @@ func connect(ctx context.Context, s work.Setup, tally work.Tally) (work.Ops, err
 	if c.ledger, err = idempotency.Open(ctx, s.Database); err != nil {
 		return nil, err
 	}
-	for i := range max(s.Kinds, 1) {
-		c.kinds = append(c.kinds, job.Kind[work.Args]("job"+strconv.Itoa(i)))
+	for _, name := range s.KindNames() {
+		c.kinds = append(c.kinds, job.Kind[work.Args](name))
 	}
 	for range max(s.Workers, 1) {
 		r, err := runner.New(c.queue, runner.Config{
@@ -93,7 +92,11 @@ func (c *contender) ops() work.Ops {
 		},
 		work.Unfinished: func(ctx context.Context) (int, error) {
 			stats, err := q.Stats(ctx)
-			return stats.Counts.Waiting + stats.Counts.Delayed + stats.Counts.Active + stats.Counts.WaitingChildren, err
+			n := stats.Counts.Waiting + stats.Counts.Delayed + stats.Counts.Active + stats.Counts.WaitingChildren
+			if !c.EndsInFailures() {
+				n += stats.Counts.Failed
+			}
+			return n, err
 		},
 		work.PassMinute:    func(ctx context.Context) (int, error) { return 0, (*store.Queue)(q).Skip(ctx, time.Minute) },
 		work.EnqueueParent: func(ctx context.Context) (int, error) { return 0, c.enqueueParent(ctx) },
@@ -107,16 +110,18 @@ func (c *contender) ops() work.Ops {
 }
 
 func (c *contender) job(args work.Args) job.Job {
-	j := c.kinds[args.N%len(c.kinds)].New(args)
+	j := c.kinds[c.Kind(args.N)].New(args)
+	if c.IDs {
+		j = j.ID(c.ID(args.N))
+	}
 	if c.Tenants > 0 {
-		j = j.Tenant("tenant-" + strconv.Itoa(args.N%c.Tenants))
+		j = j.Tenant(c.Tenant(args.N))
 	}
 	if c.Priorities > 0 {
-		j = j.Priority(args.N % c.Priorities)
+		j = j.Priority(c.Priority(args.N))
 	}
 	if c.DelayMS > 0 {
-		const scatter = 7919 // a prime, so that jobs are not due in the order of their numbers
-		j = j.Delay(time.Duration(c.DelayMS+args.N*scatter%c.DelayMS) * time.Millisecond)
+		j = j.Delay(c.Delay(args.N))
 	}
 	return j
 }

@@ -12,7 +12,8 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"strings"
+	"path/filepath"
+	"runtime/pprof"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,8 @@ type Setup struct {
 	Redis, Database, Queue string
 	// Tally is the path of the [Tally].
 	Tally string
+	// Profiles is a folder for a CPU profile of each operation, or empty. BullMQ writes none.
+	Profiles string
 	Settings
 	Load
 }
@@ -41,45 +44,6 @@ type Settings struct {
 	AutoPipelining, RemoveOnComplete bool
 }
 
-// Load is the jobs, which are numbered from zero. Only stint is given the fields after Handler.
-type Load struct {
-	Jobs, ArgBytes int
-	// SleepMS is how long jobs take, in rotation.
-	SleepMS []int
-	Handler Handler
-
-	Kinds, Tenants, Priorities int
-	// DelayMS delays each job by between one and two times as much.
-	DelayMS  int
-	BudgetMS int
-	// Limits switches on limits for the queue, each kind and each tenant, too high to hold a job back.
-	Limits    bool
-	Schedules int
-}
-
-// Handler is what a job does besides sleeping and being counted.
-type Handler string
-
-// The handlers.
-const (
-	Hang            Handler = "hang"              // never returns
-	Update          Handler = "update"            // runs [UpdateSQL] with no guard
-	Ledger          Handler = "ledger"            // is guarded
-	LedgerAndUpdate Handler = "ledger-and-update" // is guarded, with UpdateSQL as its mark
-	MostlyFail      Handler = "mostly-fail"       // spends all of its [Attempts] where [Fails] says so
-	Fail            Handler = "fail"              // fails for good, and all failures are kept
-	Unhandled       Handler = "unhandled"         // a parent makes all its children, which nothing runs
-)
-
-// UpdateSQL is the application's conditional UPDATE.
-const UpdateSQL = `UPDATE bench_documents SET reminded_at = now() WHERE id = $1 AND reminded_at IS NULL`
-
-// Attempts is how often a job of [MostlyFail] is tried.
-const Attempts = 3
-
-// Fails picks nine jobs in ten.
-func Fails(n int) bool { return n%10 != 0 }
-
 // Op is one thing that a contender is asked to do.
 type Op string
 
@@ -89,7 +53,7 @@ const (
 	Drain      Op = "drain"       // works until the end of every job is stored
 	FanOut     Op = "fan-out"     // makes the load as a parent's children, and works until its final step has run
 	Invoke     Op = "invoke"      // works until nothing is ready or time is up, and counts the jobs completed
-	Unfinished Op = "unfinished"  // counts the jobs that have not ended
+	Unfinished Op = "unfinished"  // counts the jobs that have not ended as the load means them to
 	PassMinute Op = "pass-minute" // leaves the queue as the next tick would find it
 
 	EnqueueParent Op = "enqueue-parent"
@@ -105,23 +69,6 @@ const (
 type Result struct {
 	Seconds float64
 	Count   int
-}
-
-// Args is a job's arguments.
-type Args struct {
-	N   int    `json:"n"`
-	Pad string `json:"pad"`
-}
-
-// Padding brings the JSON of a job with a seven-digit number to ArgBytes.
-func (l Load) Padding() string { return strings.Repeat("x", l.ArgBytes-len(`{"n":1000000,"pad":""}`)) }
-
-// Sleep is how long job n takes.
-func (l Load) Sleep(n int) time.Duration {
-	if len(l.SleepMS) == 0 {
-		return 0
-	}
-	return time.Duration(l.SleepMS[n%len(l.SleepMS)]) * time.Millisecond
 }
 
 // InBatches makes every job and has the callers share the sending.
@@ -185,10 +132,25 @@ func serve(ctx context.Context, connect func(context.Context, Setup, Tally) (Ops
 		if !ok {
 			return fmt.Errorf("no operation %q", in.Text())
 		}
-		start := time.Now()
-		if result.Count, err = op(ctx); err != nil {
+		if result, err = measure(ctx, op, setup.Profiles, in.Text()); err != nil {
 			return fmt.Errorf("%s: %w", in.Text(), err)
 		}
-		result.Seconds = time.Since(start).Seconds()
 	}
+}
+
+func measure(ctx context.Context, op func(context.Context) (int, error), profiles, name string) (Result, error) {
+	if profiles != "" {
+		file, err := os.Create(filepath.Join(profiles, name+".prof"))
+		if err != nil {
+			return Result{}, err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return Result{}, err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	start := time.Now()
+	count, err := op(ctx)
+	return Result{Seconds: time.Since(start).Seconds(), Count: count}, err
 }
