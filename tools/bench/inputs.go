@@ -30,14 +30,15 @@ var (
 	}}
 )
 
-// otherInputs each differ from like jobs in one way, or a few.
+// otherInputs each differ from like jobs in one way, or a few. The peers need minutes for a million jobs,
+// so the largest have a quarter of that here, and [millions] runs stint alone on the full size.
 var otherInputs = []input{
-	{name: "thousand", title: "Small backlog", Load: work.Load{Jobs: 1000}},
-	{name: "million", title: "Large backlog", Load: work.Load{Jobs: million}},
+	{name: "small", title: "Small backlog", Load: work.Load{Jobs: 1000}},
+	{name: "large", title: "Large backlog", Load: work.Load{Jobs: million / 4}},
 	{name: "parallel", title: "16 invocations at once", Load: work.Load{Jobs: 50_000}, invocations: 16},
 	{name: "limits", title: "Limits on, with room to spare", Load: work.Load{Jobs: 50_000, Limits: true}},
 	{name: "trickled", title: "Enqueued one at a time", Load: work.Load{Jobs: 20_000}, batch: 1},
-	{name: "beside", title: "Beside delayed jobs", Load: work.Load{Jobs: 50_000}, parked: million},
+	{name: "beside", title: "Beside delayed jobs", Load: work.Load{Jobs: 50_000}, parked: million / 4},
 	{name: "priorities", title: "10 priorities, interleaved", Load: work.Load{Jobs: 50_000, Priorities: 10}},
 	{name: "tenants", title: "A tenant for each job", Load: work.Load{Jobs: 100_000, Tenants: 100_000}},
 	{name: "delays", title: "Scattered delays, all due", Load: work.Load{Jobs: 50_000, DelayMS: 500}},

@@ -40,7 +40,7 @@ var (
 	besidePeers = slices.Concat([]scenario{
 		likeJobs.scenario(times(6)),
 		scenario{"latency", "Like jobs, with a 2 ms round trip", drainFarAway}.withPeersOnce(),
-		twelveKinds.scenario(times(5)),
+		twelveKinds.scenario(times(5)).withPeersOnce(),
 		{mix.name, "12 kinds, 2,000 tenants, 3 priorities, callers' ids, and one job in twenty failing once", drainMix},
 	}, otherScenarios(), []scenario{
 		{"bulk", "Bulk enqueue", enqueueBulk},
@@ -59,7 +59,7 @@ var (
 	}
 	stintAlone = []scenario{
 		{"args", "Arguments of 10 KB and 1 MiB", largeArgs},
-		{"delayed", "A million jobs with scattered delays", millionDelays},
+		{"millions", "A million jobs: waiting, not yet due, and with scattered delays", millions},
 		{"interfaces", "Enqueue through Go, HTTP, the Lambda event and the CLI", interfaces},
 		{"kills", "A fan-out of a million through 2 s invocations, with kills", fanOutWithKills},
 		{"control", "Bulk actions on a million jobs", control},

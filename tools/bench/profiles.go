@@ -14,8 +14,12 @@ func largeArgs(ctx context.Context, l *lab) error {
 	)
 }
 
-func millionDelays(ctx context.Context, l *lab) error {
-	return l.survey(ctx, input{title: "Scattered delays, all due", Load: work.Load{Jobs: million, DelayMS: 500}})
+func millions(ctx context.Context, l *lab) error {
+	return l.survey(ctx,
+		input{title: "Large backlog", Load: work.Load{Jobs: million}},
+		input{title: "Beside " + number(l.scaled(million)) + " delayed", Load: work.Load{Jobs: 100_000}, parked: million},
+		input{title: "Scattered delays, all due", Load: work.Load{Jobs: million, DelayMS: 500}},
+	)
 }
 
 // survey profiles stint on its default settings, with inputs that have no target against the peers.
