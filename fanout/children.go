@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/stintjobs/stint/internal/store"
@@ -19,7 +21,7 @@ type Children struct {
 	// Failed includes children that were cancelled or deleted.
 	Made, Completed, Failed int
 
-	parent store.Parent
+	parent store.Suspendable
 	kept   bool
 }
 
@@ -54,18 +56,18 @@ func (c *Children) read(ctx context.Context, which queue.ChildSet, resumes bool)
 			return
 		}
 		q, parent := c.parent.Stored()
-		listing := store.Listing{Parent: parent.ID, Which: string(which), Limit: readPage}
-		if resumes {
-			listing.Cursor = parent.Family.Reading
+		// The saved place starts with the attempts spent, so that it no longer counts after an error.
+		attempt, cursor := strconv.Itoa(parent.Note().Spent())+" ", ""
+		if lastRead, ok := strings.CutPrefix(parent.Saved.State, attempt); ok && resumes {
+			cursor = store.CursorAfter(lastRead)
 		}
-		for more := true; more; {
-			var jobs []store.Job
-			var err error
-			if jobs, listing.Cursor, more, err = q.List(ctx, listing); err != nil {
+		for more := true; more; more = cursor != "" {
+			page, err := q.Children(ctx, parent, store.ChildSet(which), cursor, readPage)
+			if cursor = page.Next; err != nil {
 				yield(job.Record{}, excuse(ctx, err))
 				return
 			}
-			for i, record := range q.Records(jobs) {
+			for i, record := range q.Records(page.Jobs) {
 				// A loop whose body ignores ctx must still end with it.
 				if err := ctx.Err(); err != nil {
 					yield(job.Record{}, err)
@@ -75,18 +77,18 @@ func (c *Children) read(ctx context.Context, which queue.ChildSet, resumes bool)
 					return
 				}
 				if resumes {
-					c.parent.ReadTo(store.CursorAfter(&jobs[i]), i == len(jobs)-1)
+					c.parent.Save(attempt+record.ID, i == len(page.Jobs)-1)
 				}
 			}
 		}
 	}
 }
 
-// excuse keeps a Redis that is down or full from spending the parent's attempts.
+// excuse keeps a Redis that is down from spending the parent's attempts.
 func excuse(ctx context.Context, err error) error {
 	const retryIn = 5 * time.Second
 	deadline, _ := ctx.Deadline()
-	if ctx.Err() == nil && time.Now().Before(deadline) && (errors.Is(err, queue.ErrUnavailable) || errors.Is(err, queue.ErrFull)) {
+	if ctx.Err() == nil && time.Now().Before(deadline) && errors.Is(err, queue.ErrUnavailable) {
 		return &job.Verdict{Err: err, Free: true, Delay: retryIn}
 	}
 	return err

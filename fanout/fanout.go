@@ -56,17 +56,17 @@ func HandleResult[Args, Item, Result any](
 func From[Args any](kind job.Kind[Args], source Source[Args], done Done[Args], options ...Option) runner.Option {
 	c := configure(options)
 	return runner.Handle(kind, func(ctx context.Context, args Args) error {
-		parent, ok := ctx.Value(running.Key{}).(store.Parent)
+		parent, ok := ctx.Value(running.Key{}).(store.Suspendable)
 		if !ok {
 			return job.Permanent(errors.New("a middleware dropped the handler's context"))
 		}
 		_, stored := parent.Stored()
-		family := cmp.Or(stored.Family, new(store.Family))
+		family := cmp.Or(stored.Saved, new(store.Family))
 		children := &Children{Made: family.Made, Completed: family.Completed, Failed: family.Failed, parent: parent, kept: c.keep}
 		switch {
 		case family.Failure != "":
 			return job.Permanent(fmt.Errorf("child %s failed, and the rest were cancelled", family.Failure))
-		case !family.AllMade || family.Outstanding() > 0:
+		case !family.AllMade || family.Outstanding() > 0 || family.Retrying:
 			return makePage(ctx, source, args, parent, family, c)
 		case done != nil:
 			return done(ctx, args, children)

@@ -63,8 +63,8 @@ func Keyset[Args, Item any](query func(ctx context.Context, args Args, after Ite
 	})
 }
 
-// Slice makes a source of a list, such as the steps of a fixed tree. A list of over 1,000 children,
-// or of 200 that alternate in kind, is asked for again for each page and must not change meanwhile.
+// Slice makes a source of a list, such as the steps of a fixed tree. A list of over 1,000 children
+// is asked for again for each page, and must not change meanwhile.
 func Slice[Args any](list func(ctx context.Context, args Args) ([]job.Job, error)) Source[Args] {
 	return Iterate(func(ctx context.Context, args Args, taken int, yield func(job.Job, int) bool) error {
 		children, err := list(ctx, args)
@@ -94,7 +94,7 @@ func resume[Args, Cursor any](fill func(context.Context, Args, *Cursor, *page) (
 			return "", false, err
 		}
 		next, err := json.Marshal(cursor)
-		if err == nil && !allMade && p.chunk.Jobs > 0 && string(next) == stored {
+		if err == nil && !allMade && p.chunk.Len() > 0 && string(next) == stored {
 			err = errors.New("it did not move, so the same children would be made for ever; are its fields exported?")
 		}
 		if err != nil {

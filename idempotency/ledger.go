@@ -85,9 +85,9 @@ func Open(ctx context.Context, url string) (*Ledger, error) {
 // Unless [Open] made that pool, the ledger prepares nothing on it, whatever its mode.
 func New(pool *pgxpool.Pool) *Ledger {
 	l := &Ledger{pool: pool, txSlots: make(chan struct{}, max(1, pool.Stat().MaxConns()-1))}
-	l.reads.ledger, l.reads.send = l, readRows
-	l.claims.ledger, l.claims.send = l, insertClaims
-	l.finishes.ledger, l.finishes.send = l, finishRows
+	l.reads.init(l, readRows)
+	l.claims.init(l, insertClaims)
+	l.finishes.init(l, finishRows)
 	return l
 }
 

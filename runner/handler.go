@@ -47,7 +47,7 @@ func HandleResult[Args, Result any](kind job.Kind[Args], fn func(context.Context
 		if len(encoded) > job.MaxResultBytes {
 			err = fmt.Errorf("%w: %d bytes, and the limit is 256 KiB", job.ErrTooLarge, len(encoded))
 		}
-		if err != nil {
+		if err = cmp.Or(err, job.CheckDepth(encoded)); err != nil {
 			return "", job.Permanent(fmt.Errorf("the handler succeeded, but its result cannot be stored: %w", err))
 		}
 		return string(encoded), nil
@@ -88,9 +88,9 @@ func (s *served) add(h *handler) error {
 		Backoff:  cmp.Or(h.policy.Backoff, inherited.Backoff, defaultPolicy.Backoff),
 		Timeout:  cmp.Or(h.policy.Timeout, inherited.Timeout, defaultPolicy.Timeout),
 	}
-	s.handlers[h.kind], s.timeoutsMS[h.kind] = h, store.Millis(h.policy.Timeout)
+	s.handlers[h.kind], s.kinds = h, append(s.kinds, h.kind)
 	if h.limit != (queue.Limit{}) {
-		s.limits[string(queue.OfKind(h.kind))] = store.NewLimit(h.limit.Concurrency, h.limit.Rate, h.limit.Per)
+		s.limits[store.ScopeOf(string(queue.OfKind(h.kind)))] = store.NewLimit(h.limit.Concurrency, h.limit.Rate, h.limit.Per)
 	}
 	return nil
 }

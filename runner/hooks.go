@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/stintjobs/stint/runner/job"
@@ -46,20 +47,24 @@ func (h Hooks) of(record *job.Record) []hook {
 // announcer calls hooks on a goroutine of its own, so that a slow one does not hold up a lock's renewal.
 // The invocation claims nothing while it is behind.
 type announcer struct {
-	backlog atomic.Int64  // records that have not been through the hooks
-	last    chan struct{} // closed when the last batch is done
+	backlog atomic.Int64 // records that have not been through the hooks
+
+	mu   sync.Mutex
+	last chan struct{} // closed when the last batch is done
 }
 
 func (a *announcer) send(inv *invocation, records []job.Record) {
 	if len(records) == 0 {
 		return
 	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	before, done := a.last, make(chan struct{})
 	a.last = done
 	a.backlog.Add(int64(len(records)))
 	go func() {
 		defer close(done)
-		defer inv.pool.wake()
+		defer inv.nudgeAll()
 		if before != nil {
 			<-before
 		}
@@ -85,7 +90,7 @@ func (inv *invocation) callHook(h hook, record *job.Record) {
 	}
 }
 
-// wait waits for the hooks until ctx ends, and returns how many records they did not get through.
+// wait must follow the last send. It waits for the hooks until ctx ends, and returns how many records they did not get through.
 func (a *announcer) wait(ctx context.Context) int64 {
 	if a.last != nil {
 		select {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,30 +23,31 @@ const (
 	maxBeforeTime    = 5 * time.Second
 )
 
-// invocation is one call of Run. Its loop makes every exchange with Redis; its pool runs the handlers.
+// invocation is one call of Run. Each queue has a visit, whose loop talks to Redis on a goroutine of its own.
+// The visits share a pool, which runs the handlers. Run's own goroutine keeps the time.
 type invocation struct {
 	*Runner
 	id     string
 	time   timeline
 	visits []*visit
-	pool   pool
-	pace   pace
 	tell   announcer
+	waking sync.WaitGroup
+	outage atomic.Pointer[job.Verdict] // the first that a guard met
 
-	// calls is for Redis: it outlasts a cancelled Run, so that what is running can still be settled.
-	calls context.Context //nolint:containedctx // an invocation lives as long as its call
+	// run is Run's own context. calls is for Redis, and outlasts it, so that what is running can still be settled.
 	// handlers is the parent of every handler's context.
-	handlers  context.Context //nolint:containedctx // as above
-	interrupt context.CancelCauseFunc
+	run, calls, handlers context.Context //nolint:containedctx // an invocation lives as long as its call
+	interrupt            context.CancelCauseFunc
+	// nudge tells Run's goroutine that a loop or a worker has ended.
+	nudge chan struct{}
 
-	freshUntil time.Time
-	solo       bool // its last claim was a suspect
-
+	// mu guards the pool, the fields below, and the part of each visit that other goroutines use.
+	mu    sync.Mutex
+	pool  pool
+	loops int
 	// Once stopped is set, nothing more is claimed.
 	stopped                Stop
 	interruptAt, abandonAt time.Time
-	errs                   []error
-	outage                 atomic.Pointer[job.Verdict] // the first that a guard met
 }
 
 // Run is one invocation. It returns when nothing is left that fits in its time, and always before its
@@ -58,11 +60,9 @@ func (r *Runner) Run(ctx context.Context) (Report, error) {
 		return Report{Stopped: StopError}, err
 	}
 	id, _ := ctx.Value(invocationIDKey{}).(string)
-	inv := &invocation{Runner: r, id: cmp.Or(clip(id, 64), strings.ToLower(rand.Text()[:12])), time: times, abandonAt: times.abandon}
-	inv.pool = pool{inv: inv, nudge: make(chan struct{}, 1), workers: map[*worker]struct{}{}}
-	for _, s := range r.served {
-		inv.visits = append(inv.visits, newVisit(inv, s))
-	}
+	id = cmp.Or(strings.ReplaceAll(clip(id, 64), "\x00", "?"), strings.ToLower(rand.Text()[:12]))
+	inv := &invocation{Runner: r, id: id, time: times, run: ctx, nudge: make(chan struct{}, 1), abandonAt: times.abandon}
+	inv.pool = pool{inv: inv, workers: map[*worker]struct{}{}}
 
 	calls, endCalls := context.WithDeadline(context.WithoutCancel(ctx), times.end)
 	defer endCalls()
@@ -70,119 +70,92 @@ func (r *Runner) Run(ctx context.Context) (Report, error) {
 	defer endHandlers()
 	inv.calls = calls
 	inv.handlers, inv.interrupt = context.WithCancelCause(handlers)
-
-	inv.prepare(ctx)
-	inv.loop(ctx)
-	for _, v := range inv.visits {
-		v.lock.drop()
+	for _, s := range r.served {
+		inv.visits = append(inv.visits, newVisit(inv, s))
 	}
-	inv.pool.exiting.Wait()
-	if killed(ctx) {
+
+	errBefore := inv.runBefore()
+	inv.supervise()
+	if inv.killed() {
 		return Report{}, crash.ErrKilled
 	}
-	return inv.conclude()
+	return inv.conclude(errBefore)
 }
 
-func killed(ctx context.Context) bool { return errors.Is(context.Cause(ctx), crash.ErrKilled) }
+func (inv *invocation) killed() bool { return errors.Is(context.Cause(inv.run), crash.ErrKilled) }
 
-func (inv *invocation) prepare(ctx context.Context) {
-	if ctx.Err() != nil || !time.Now().Before(inv.time.handlersEnd) {
-		return
+func (inv *invocation) runBefore() (err error) {
+	if inv.run.Err() != nil || !time.Now().Before(inv.time.handlersEnd) {
+		return nil
 	}
-	if !inv.evictionChecked.Load() {
-		for _, v := range inv.visits {
-			if err := v.store.CheckEviction(inv.calls); err != nil {
-				inv.fail(v, err)
-			}
-		}
-		inv.evictionChecked.Store(len(inv.errs) == 0)
-	}
-	if len(inv.errs) == len(inv.visits) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, min(inv.time.budget()/4, maxBeforeTime))
+	ctx, cancel := context.WithTimeout(inv.run, min(inv.time.budget()/4, maxBeforeTime))
 	defer cancel()
 	for _, duty := range inv.before {
-		inv.errs = append(inv.errs, duty(ctx, inv.Queues()))
+		err = errors.Join(err, recovering("a BeforeFunc", func() error { return duty(ctx, inv.Queues()) }))
 	}
+	return err
 }
 
-// loop makes each exchange as it falls due, until no lock is held and no handler runs.
-func (inv *invocation) loop(ctx context.Context) {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	signal := ctx.Done()
-	for {
-		now := time.Now()
-		inv.pool.mu.Lock()
-		inv.windDown(ctx, now)
-		next, due := inv.nextExchange(now)
-		done := next == nil && len(inv.pool.workers) == 0
-		inv.pool.mu.Unlock()
-
-		switch {
-		case done:
-			return
-		case next != nil && !due.After(now):
-			next.exchange()
-			continue
-		case ctx.Err() != nil:
-			signal = nil
+// recovering returns a panic in a user's function as an error.
+func recovering(what string, fn func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("%s panicked: %v", what, value)
 		}
-		timer.Reset(earlier(due, inv.nextWindDown(now)).Sub(now))
+	}()
+	return fn()
+}
+
+// supervise starts the loops, and keeps the time until they and all handlers have ended.
+func (inv *invocation) supervise() {
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	defer inv.pool.exiting.Wait()
+	timer, cancelled := time.NewTimer(0), inv.run.Done()
+	defer timer.Stop()
+
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	inv.loops = len(inv.visits)
+	for _, v := range inv.visits {
+		loops.Go(v.loop)
+	}
+	for {
+		next := inv.windDown(time.Now())
+		if inv.loops == 0 && len(inv.pool.workers) == 0 {
+			return
+		}
+		timer.Reset(time.Until(next))
+		inv.mu.Unlock()
 		select {
 		case <-timer.C:
-		case <-inv.pool.nudge:
-		case <-signal:
+		case <-inv.nudge:
+		case <-cancelled:
+			cancelled = nil
 		}
+		inv.mu.Lock()
 	}
 }
 
 // windDown stops claiming, cancels handlers and abandons them, each when its time has come.
-// The caller holds the pool's mutex.
-func (inv *invocation) windDown(ctx context.Context, now time.Time) {
-	switch {
-	case killed(ctx):
-		inv.interrupt(crash.ErrKilled)
-		inv.stop(StopSignal, now)
-		for _, v := range inv.visits {
-			v.giveUp()
-		}
-	case !now.Before(inv.time.handlersEnd):
-		inv.stop(StopDeadline, inv.time.handlersEnd)
-	case ctx.Err() != nil:
-		inv.stop(StopSignal, now.Add(inv.config.StopGrace))
-	}
-	if errors.Is(context.Cause(inv.handlers), ErrLockLost) {
-		inv.stop(StopError, now)
-	}
+// It returns when it may next have something to do.
+func (inv *invocation) windDown(now time.Time) time.Time {
+	p := &inv.pool
+	inv.noticeStop(now)
 	if !inv.interruptAt.IsZero() && !now.Before(inv.interruptAt) && now.Before(inv.time.handlersEnd) {
 		inv.interrupt(errStopping)
 	}
-
-	p := &inv.pool
-	p.abandon(now, func(t *task) bool { return !now.Before(earlier(inv.abandonAt, t.deadline().Add(overdueAfterTimeout))) })
+	p.abandon(now, func(t *task) time.Time {
+		return earlier(earlier(inv.abandonAt, t.visit.abandonAt), t.deadline().Add(overdueAfterTimeout))
+	})
 	if p.abandoned > 0 {
-		inv.stop(StopAbandoned, inv.time.handlersEnd)
+		inv.stop(StopAbandoned, now, inv.time.handlersEnd)
 	}
-	stale := func(t *task) bool { return now.Sub(t.at) > inv.pace.patience() }
-	if inv.stopped != "" {
-		p.handBackIf(now, func(*task) bool { return true })
-	} else if len(p.waiting) > 0 && stale(p.waiting[0]) && p.freeSlots() == 0 {
-		p.handBackIf(now, stale)
-	}
-}
+	// A job that has waited long for a slot goes back, for another invocation to take.
+	patience := 2*quickJob + p.horizon
+	p.handBackIf(now, func(t *task) bool { return now.Sub(t.at) > patience && p.running == inv.config.Concurrency })
 
-// stop ends claiming, and has handlers cancelled no later than interruptAt.
-func (inv *invocation) stop(why Stop, interruptAt time.Time) {
-	inv.stopped = cmp.Or(inv.stopped, why)
-	inv.interruptAt = earlier(inv.interruptAt, interruptAt)
-	inv.abandonAt = earlier(inv.abandonAt, interruptAt.Add(overdueAfterStop))
-}
-
-// nextWindDown returns when windDown may next have something to do.
-func (inv *invocation) nextWindDown(now time.Time) time.Time {
-	next := now.Add(inv.pace.patience() / 2)
+	next := now.Add(patience / 2)
 	for _, at := range []time.Time{inv.time.handlersEnd, inv.interruptAt, inv.abandonAt} {
 		if at.After(now) {
 			next = earlier(next, at)
@@ -191,52 +164,79 @@ func (inv *invocation) nextWindDown(now time.Time) time.Time {
 	return next
 }
 
-// fail gives a queue up for this invocation. If that held a lock, every handler must stop; if not, other queues go on.
-func (inv *invocation) fail(v *visit, err error) {
-	if v.lock.open {
-		inv.interrupt(ErrLockLost)
-		if !errors.Is(err, ErrLockLost) {
-			err = fmt.Errorf("%w: %w", ErrLockLost, err)
-		}
+// noticeStop stops the invocation if its time is up or its context has ended.
+func (inv *invocation) noticeStop(now time.Time) {
+	switch {
+	case inv.run.Err() != nil && inv.killed():
+		inv.interrupt(crash.ErrKilled)
+		inv.stop(StopSignal, now, now)
+	case !now.Before(inv.time.handlersEnd):
+		inv.stop(StopDeadline, now, inv.time.handlersEnd)
+	case inv.run.Err() != nil:
+		inv.stop(StopSignal, now, now.Add(inv.config.StopGrace))
 	}
-	inv.errs = append(inv.errs, v.explain(err))
-	v.giveUp()
+}
+
+// stop ends claiming, hands back what has not started, and has handlers cancelled no later than interruptAt.
+func (inv *invocation) stop(why Stop, now, interruptAt time.Time) {
+	if inv.stopped == "" || interruptAt.Before(inv.interruptAt) {
+		inv.stopped, inv.interruptAt = cmp.Or(inv.stopped, why), interruptAt
+		inv.abandonAt = earlier(inv.abandonAt, interruptAt.Add(overdueAfterStop))
+		inv.pool.handBackIf(now, func(*task) bool { return true })
+		inv.nudgeAll()
+	}
+}
+
+// nudgeAll has every goroutine that waits look again.
+func (inv *invocation) nudgeAll() {
+	nudge(inv.nudge)
+	for _, v := range inv.visits {
+		nudge(v.nudge)
+	}
+}
+
+func nudge(waiter chan<- struct{}) {
+	select {
+	case waiter <- struct{}{}:
+	default:
+	}
 }
 
 // conclude does what is left after the last exchange, and reports.
-func (inv *invocation) conclude() (Report, error) {
+func (inv *invocation) conclude(err error) (Report, error) {
 	report := Report{Invocation: inv.id, Stopped: cmp.Or(inv.stopped, StopIdle), BudgetMS: inv.time.budget().Milliseconds()}
 	for _, v := range inv.visits {
-		report.Counts = report.plus(v.report.Counts)
-		report.Queues = append(report.Queues, v.report)
-		if v.givenUp {
+		report.Counts, report.Queues = report.plus(v.report.Counts), append(report.Queues, v.report)
+		report.More = report.More || v.more
+		report.NextDue = earlier(report.NextDue, sooner(v.nextDue(), v.last.NextExpiry).Time())
+		if v.failed {
 			report.Stopped = StopError
+		} else if v.last.FleetFull && report.Stopped == StopIdle {
+			report.Stopped = StopFleetFull
 		}
-		report.More = report.More || v.last.More
-		report.NextDue = earlier(report.NextDue, earlier(v.nextDue().Time(), v.last.NextExpiry.Time()))
+		if v.err != nil {
+			err = errors.Join(err, fmt.Errorf("queue %s: %w", v.queue.Name(), v.err))
+		}
 		// If it could start nothing even with all its time ahead, its successor would do no better.
-		if v.last.More && (!v.lastClaim.IsZero() || v.ranLate) && !v.givenUp {
-			v.store.Wake(inv.calls)
+		if v.more && !v.failed && (!v.lastClaim.IsZero() || v.ranLate) {
+			inv.waking.Go(func() { v.store.Wake(inv.calls) })
 		}
 	}
 	if report.More && report.Stopped == StopIdle {
 		report.Stopped = StopDeadline
 	}
-	if errors.Is(context.Cause(inv.handlers), ErrLockLost) && errors.Join(inv.errs...) == nil {
-		inv.errs = append(inv.errs, ErrLockLost)
-	}
 	if outage := inv.outage.Load(); outage != nil {
-		inv.errs = append(inv.errs, outage.Err)
+		err = errors.Join(err, outage.Err)
 	}
-	inv.pace.waking.Wait()
+	inv.waking.Wait()
 	report.Abandoned = inv.pool.abandoned
 	if missed := inv.tell.wait(inv.calls); missed > 0 {
 		report.Abandoned++
-		inv.errs = append(inv.errs, fmt.Errorf("time ran out before the hooks had been through %d jobs", missed))
+		err = errors.Join(err, fmt.Errorf("time ran out before the hooks had been through %d jobs", missed))
 	}
 	report.UsedMS = time.Since(inv.time.start).Milliseconds()
 	for _, duty := range inv.after {
-		inv.errs = append(inv.errs, duty(inv.calls, report))
+		err = errors.Join(err, recovering("an AfterFunc", func() error { return duty(inv.calls, report) }))
 	}
-	return report, errors.Join(inv.errs...)
+	return report, err
 }

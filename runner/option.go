@@ -47,7 +47,7 @@ func Serve(q *queue.Queue, options ...Option) Option {
 		}
 		s := &served{
 			queue: q, store: (*store.Queue)(q), handlers: map[string]*handler{}, schedules: map[string]*schedule{},
-			timeoutsMS: map[string]int64{}, scheduleSpecs: map[string]string{},
+			scheduleSpecs: map[string]string{},
 		}
 		s.limits = maps.Clone(s.store.Settings().Limits)
 		r.served = append(r.served, s)
@@ -65,7 +65,7 @@ func (m Middleware) apply(r *Runner, _ *served) error { //nolint:unparam // it i
 }
 
 // BeforeFunc is a duty at the start of every invocation. It has a quarter of the budget, 5 s at most.
-// If it fails, jobs still run, and Run returns its error.
+// If it fails or panics, jobs still run, and Run returns its error.
 type BeforeFunc func(ctx context.Context, queues []*queue.Queue) error
 
 func (f BeforeFunc) apply(r *Runner, _ *served) error { //nolint:unparam // it implements Option
@@ -74,7 +74,7 @@ func (f BeforeFunc) apply(r *Runner, _ *served) error { //nolint:unparam // it i
 }
 
 // AfterFunc is a duty at the end of every invocation, idle ones too. It must return when ctx ends,
-// which may be within a tenth of a second. Run returns its error.
+// which may be within a tenth of a second. Run returns its error, or its panic as one.
 type AfterFunc func(ctx context.Context, report Report) error
 
 func (f AfterFunc) apply(r *Runner, _ *served) error { //nolint:unparam // it implements Option

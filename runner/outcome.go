@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +18,8 @@ import (
 const (
 	maxErrorBytes = 1 << 10
 	maxStackBytes = 4 << 10
+	// A job that always starts late is cut off for free this often. Then it is too long for the invocations that there are.
+	maxLateCuts = 5
 )
 
 // Why a handler's context ends, as [context.Cause] gives it.
@@ -27,137 +31,151 @@ var (
 	ErrLockLost = errors.New("the invocation lost its lock")
 )
 
-// outcome is what becomes of a task. Tasks with equal outcomes are settled together.
+// outcome is what becomes of a task.
 type outcome struct {
-	verdict store.Verdict
-	delay   time.Duration
-	hold    bool // its whole kind waits too
-	cut     bool // it still needs a full allowance
-	closes  closing
-
-	// These go into its history, unless ending is empty.
-	ending             job.Ending
-	spends             bool
-	err, stack, result string
+	store.Outcome
+	ending job.Ending
+	err    string
 
 	took     time.Duration
 	measured bool // took says something about its kind
+	// These say why it did not run: a guard found too little time, or its start under a rate limit came `took` after its claim.
+	noTime, leaseMissed bool
 }
 
-// closing is what an invocation stops claiming after a task.
-type closing uint8
+func handedBack() *outcome { return &outcome{Outcome: store.Outcome{Verdict: store.HandBack}} }
 
-const (
-	closesLane closing = iota + 1
-	closesKind
-)
-
-// unstarted returns the outcome of a task that must not start now, if this is one.
-func (t *task) unstarted(now time.Time) (outcome, bool) {
-	inv, needs := t.visit.inv, t.handler.policy.Timeout
-	if !t.Cut {
-		needs = t.handler.times.expect(needs)
+// unstarted returns the outcome of a task that must not start now, or nil if it may.
+func (t *task) unstarted(now time.Time) *outcome {
+	_, exists := t.Args()
+	// The first two deaths make a job a suspect. It has been alone in all that follow.
+	switch alone := int(t.Deaths) - 2; {
+	case !exists:
+		return &outcome{Outcome: store.Outcome{Verdict: store.Lost}}
+	case alone >= min(t.visit.inv.config.MaxStalls, math.MaxUint8-2):
+		o := &outcome{Outcome: store.Outcome{Verdict: store.Fail}, ending: job.EndStalled}
+		o.err = fmt.Sprintf("stalled: the process died %d times while it ran this job alone", alone)
+		t.note(o, store.Entry{})
+		return o
+	case !t.visit.lock.heldAt(now) || !now.Before(t.handlersEnd) || t.visit.ctx.Err() != nil,
+		!t.fresh && !t.handler.fits(t.wasCut(), now, t.handlersEnd):
+		return handedBack()
+	case t.LeaseMS > 0 && now.Sub(t.sentAt).Milliseconds() >= t.LeaseMS:
+		o := handedBack()
+		o.leaseMissed, o.took = true, now.Sub(t.sentAt)
+		return o
 	}
-	switch {
-	case t.Missing():
-		return outcome{verdict: store.Lost}, true
-	case t.Solo >= inv.config.MaxStalls:
-		reason := fmt.Sprintf("stalled: the process died %d times while it ran this job alone", t.Solo)
-		return outcome{verdict: store.Failed, ending: job.EndStalled, err: reason}, true
-	case t.unwanted || !t.visit.lock.heldAt(now) || !now.Before(inv.time.handlersEnd):
-		return outcome{verdict: store.Returned}, true
-	case !t.fresh && now.Add(needs).After(inv.time.handlersEnd):
-		return outcome{verdict: store.Returned, closes: closesLane}, true
-	}
-	return outcome{}, false
+	return nil
 }
 
 // judge decides what a handler's return means.
 func (t *task) judge(result string, err error, now time.Time) outcome {
-	o := outcome{took: now.Sub(t.started), measured: true}
-	if err == nil {
-		if o.verdict = store.Stepped; t.step.Load() == nil {
-			o.verdict, o.ending, o.spends, o.result = store.Completed, job.EndCompleted, true, result
-		} else if t.Note().Spent() > 0 {
-			o.ending = job.EndPage
-		}
-		return o
+	o, entry := outcome{took: now.Sub(t.started), measured: true}, store.Entry{}
+	if o.Suspension = t.suspension.Load(); err != nil {
+		o.Suspension = nil
+		t.judgeError(&o, &entry, err, now)
+	} else if o.Suspension == nil {
+		o.Verdict, o.ending, entry.Result, entry.Spent = store.Complete, job.EndCompleted, result, 1
+	} else if o.Verdict = store.Suspend; t.Job.Note().Spent() > 0 {
+		o.ending = job.EndPage
 	}
+	if o.ending != "" {
+		t.note(&o, entry)
+	}
+	return o
+}
 
+// note adds the outcome to the job's history. The entry comes with Spent set to 1 if it spends an attempt.
+func (t *task) note(o *outcome, e store.Entry) {
+	history := t.Job.Note()
+	if e.Spent > 0 {
+		e.Spent += history.Spent()
+	}
+	e.Ending, e.Error, e.DurationMS, e.Invocation = o.ending, o.err, o.took.Milliseconds(), t.visit.inv.id
+	e.At = t.redisAt + store.Time(cmp.Or(t.started, t.at).Sub(t.at).Milliseconds())
+	o.Note = history.With(e, t.visit.full.Load()).Pack()
+}
+
+func (t *task) judgeError(o *outcome, e *store.Entry, err error, now time.Time) {
 	o.ending, o.err = job.EndError, err.Error()
 	verdict, _ := errors.AsType[*job.Verdict](err)
-	timeout := t.handler.policy.Timeout
-	interruption := context.Cause(t.visit.inv.handlers)
+	timeout, held := t.handler.policy.Timeout, t.visit.lock.heldAt(now)
+	interruption := context.Cause(t.visit.ctx)
 	switch p, isPanic := errors.AsType[*panicked](err); {
 	case isPanic:
-		o.ending, o.stack = job.EndPanic, clip(p.stack, maxStackBytes)
-		t.spend(&o, nil)
+		o.ending, e.Stack = job.EndPanic, clip(p.stack, maxStackBytes)
+		t.spend(o, e, nil)
 	case errors.Is(err, running.ErrNoTime):
-		t.refusedForTime(&o)
+		t.refusedForTime(o, e)
 	case verdict != nil && verdict.Final:
-		t.spend(&o, verdict)
+		t.spend(o, e, verdict)
 	case verdict != nil && verdict.Free:
-		o.verdict, o.ending, o.measured = store.Snoozed, job.EndSnoozed, verdict.Err == nil
-		o.delay, o.hold, o.cut = verdict.Delay, verdict.WholeKind, t.Cut
+		o.Verdict, o.ending, o.measured = store.Snooze, job.EndSnoozed, verdict.Err == nil
+		o.DelayMS, o.Hold, o.Cut = delayMS(verdict.Delay), verdict.WholeKind, t.wasCut()
 		if errors.Is(err, running.ErrLedgerDown) {
 			t.visit.inv.outage.CompareAndSwap(nil, verdict)
 		}
 		if verdict.Err == nil && errors.Unwrap(err) == nil {
 			o.err = ""
 		}
-	case o.took >= timeout && t.reading.Load() != nil:
-		o.verdict, o.ending = store.Snoozed, job.EndTimeout // it has moved its cursor, and goes on from there
+	case o.took >= timeout && t.saved.Load() != nil:
+		o.Verdict, o.ending = store.Snooze, job.EndTimeout // it has saved its progress, and goes on from there
 	case o.took >= timeout:
 		o.ending, o.err = job.EndTimeout, fmt.Sprintf("timed out after %s: %s", timeout, o.err)
-		t.spend(&o, verdict)
-	case !now.Before(t.visit.inv.time.handlersEnd) && t.visit.lock.heldAt(now):
-		t.cutOff(&o)
-	case interruption != nil || !t.visit.lock.heldAt(now):
-		o.verdict, o.ending, o.measured = store.Returned, job.EndCutOff, false
+		t.spend(o, e, verdict)
+	case !now.Before(t.handlersEnd) && held:
+		t.cutOff(o, e)
+	case interruption != nil || !held:
+		o.Verdict, o.ending, o.measured = store.HandBack, job.EndCutOff, false
 		o.err = cmp.Or(interruption, ErrLockLost).Error()
 	default:
-		t.spend(&o, verdict)
+		t.spend(o, e, verdict)
 	}
-	o.err, o.delay = clip(o.err, maxErrorBytes), min(max(o.delay, 0), job.MaxDelay)
-	return o
+	o.err = clip(o.err, maxErrorBytes)
+}
+
+func delayMS(d time.Duration) int64 {
+	return store.Millis(min(max(d, 0), job.MaxDelay).Truncate(time.Microsecond))
 }
 
 // spend counts the attempt, and retries the job if it has another.
-func (t *task) spend(o *outcome, verdict *job.Verdict) {
+func (t *task) spend(o *outcome, e *store.Entry, verdict *job.Verdict) {
 	record := t.Record()
-	o.verdict, o.spends = store.Retried, true
+	o.Verdict, e.Spent = store.TryAgain, 1
 	switch {
-	case verdict != nil && verdict.Final || t.LastAttempt():
-		o.verdict = store.Failed
+	case verdict != nil && verdict.Final || t.isLast(&record):
+		o.Verdict = store.Fail
 	case verdict != nil:
-		o.delay = verdict.Delay
+		o.DelayMS = delayMS(verdict.Delay)
 	default:
-		o.delay = cmp.Or(record.Backoff, t.handler.policy.Backoff).After(record.AttemptsSpent + 1)
+		o.DelayMS = delayMS(cmp.Or(record.Backoff, t.handler.policy.Backoff).After(record.AttemptsSpent + 1))
 	}
 }
 
-// cutOff is free the first time, and whenever the job has moved its cursor. A job that is cut off
-// even with a full allowance would loop for ever, so then it spends attempts.
-func (t *task) cutOff(o *outcome) {
-	o.ending, o.measured = job.EndCutOff, o.took > t.handler.times.expect(t.handler.policy.Timeout)
-	if !t.Cut || t.reading.Load() != nil {
-		o.verdict, o.err = store.CutOff, errCutOff.Error()
+// cutOff is free the first time, whenever the job has saved progress, and when it started late.
+// A job that is too long for a whole invocation would loop for ever, so that one spends attempts.
+func (t *task) cutOff(o *outcome, e *store.Entry) {
+	o.ending, o.Cut, o.measured = job.EndCutOff, true, o.took > t.handler.needs(false)
+	cuts := len(slices.DeleteFunc(t.Job.Note(), func(e store.Entry) bool { return e.Ending != job.EndCutOff }))
+	late := t.started.Sub(t.visit.inv.time.start) > t.visit.inv.time.startsPromptly()
+	if !t.wasCut() || t.saved.Load() != nil || late && cuts < maxLateCuts {
+		o.Verdict, o.err = store.CutOff, errCutOff.Error()
 		return
 	}
-	o.cut = true
-	o.err = fmt.Sprintf("cut off after %s, though it had a whole invocation: split the job, or give invocations more time", o.took.Round(time.Millisecond))
-	t.spend(o, nil)
+	o.err = fmt.Sprintf("cut off after %s, which is as long as an invocation can give it: split the job, or give invocations more time",
+		o.took.Round(time.Millisecond))
+	t.spend(o, e, nil)
 }
 
 // refusedForTime is free, and the job next starts with a full allowance. If even that
 // left too little for its effect, it is no better off than one that was cut off.
-func (t *task) refusedForTime(o *outcome) {
-	if t.Cut && t.fresh {
-		t.cutOff(o)
+func (t *task) refusedForTime(o *outcome, e *store.Entry) {
+	if t.wasCut() && t.fresh {
+		t.cutOff(o, e)
 	} else {
-		*o = outcome{verdict: store.Returned, cut: true}
+		*o = *handedBack()
 	}
-	o.closes, o.measured = closesKind, false
+	o.Cut, o.noTime, o.measured = true, true, false
 }
 
 // clip makes text fit for storing and showing.

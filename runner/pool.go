@@ -1,13 +1,11 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/stintjobs/stint/internal/running"
 	"github.com/stintjobs/stint/internal/store"
 )
 
@@ -16,61 +14,65 @@ var (
 	errAbandoned = errors.New("the handler ignored its context and was abandoned")
 )
 
-// pool runs an invocation's claimed tasks, in order, on up to Concurrency goroutines.
-// A worker exits when nothing is waiting, so an idle pool has none.
+// pool runs an invocation's claimed tasks, in order, on up to Concurrency goroutines. A worker exits when
+// nothing is waiting, so an idle pool has none. The invocation's mutex guards it; grant.go shares it among queues.
 type pool struct {
-	inv *invocation
-	// nudge wakes the invocation's loop when there may be a reason for an exchange.
-	nudge   chan struct{}
+	inv     *invocation
 	exiting sync.WaitGroup
 
-	mu        sync.Mutex // also guards each visit's share of the tasks
-	waiting   []*task
-	workers   map[*worker]struct{}
-	abandoned int
-	// refill is the length of waiting at which it is time to claim more.
-	refill int
-	// ended counts the handlers that have returned.
-	ended int
+	waiting      []*task
+	waitingBytes int
+	waitingTime  time.Duration
+	workers      map[*worker]struct{}
+	running      int
+	abandoned    int
+
+	// The pool may hold `ahead` jobs beyond its slots, which is about `horizon` of work.
+	pace    pace
+	ahead   int
+	horizon time.Duration
 }
 
 type worker struct {
 	task  *task // nil between tasks
-	floor int64 // its share of Runner.floor
+	units int64 // of Runner.soloGate
 }
 
-func (p *pool) wake() {
-	select {
-	case p.nudge <- struct{}{}:
-	default:
+// add queues a claim's tasks and starts workers for them. Those that were promised a slot go to the front.
+func (p *pool) add(v *visit, tasks []*task, now time.Time) {
+	for _, t := range tasks {
+		p.waitingBytes, p.waitingTime = p.waitingBytes+t.Size, p.waitingTime+t.typical
 	}
-}
-
-// add queues tasks and starts workers for them. The caller holds the mutex.
-func (p *pool) add(tasks []task) {
-	for i := range tasks {
-		p.waiting = append(p.waiting, &tasks[i])
+	slots := min(v.reserved.slots, len(tasks))
+	p.waiting = append(slices.Insert(p.waiting, 0, tasks[:slots]...), tasks[slots:]...)
+	if len(tasks) > 0 && !v.claiming() {
+		p.handBackIf(now, func(t *task) bool { return t.visit == v })
 	}
-	for range min(len(tasks), p.inv.config.Concurrency-len(p.workers)) {
+	for _, t := range v.finished {
+		if t.Hold { // it came while this claim was on its way
+			p.hold(t, now)
+		}
+	}
+	for range min(len(tasks), len(p.waiting), p.inv.config.Concurrency-len(p.workers)) {
 		p.spawn()
 	}
 }
 
 func (p *pool) spawn() {
-	w, share := new(worker), int64(1)
+	w, units := new(worker), int64(1)
 	if p.waiting[0].alone {
-		share = wholeFloor
+		units = wholeGate
 	}
 	p.workers[w] = struct{}{}
 	p.exiting.Add(1)
-	go p.work(w, share)
+	go p.work(w, units)
 }
 
-func (p *pool) work(w *worker, share int64) {
+func (p *pool) work(w *worker, units int64) {
 	// Only runtime.Goexit, as in t.FailNow, leaves a task behind here.
 	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
+		p.inv.mu.Lock()
+		defer p.inv.mu.Unlock()
 		if _, ours := p.workers[w]; ours && w.task != nil {
 			p.dismiss(w, errExited, time.Now())
 		}
@@ -78,91 +80,114 @@ func (p *pool) work(w *worker, share int64) {
 
 	// A suspect waits for the handlers of other invocations in this process, and they for it.
 	// If the wait is cut short, next hands the tasks back.
-	if p.inv.floor.Acquire(p.inv.handlers, share) == nil {
-		w.floor = share
+	if p.inv.soloGate.Acquire(p.inv.handlers, units) == nil {
+		w.units = units
 	}
-	ctx, t := p.next(w, outcome{})
-	for t != nil {
-		ctx, t = p.next(w, t.run(context.WithValue(ctx, running.Key{}, t)))
+	for t := p.next(w, nil); t != nil; {
+		o := t.run()
+		t = p.next(w, &o)
 	}
 }
 
-// next finishes the worker's task, if it has one, and gives it the next that may start.
-// With none, the worker is gone.
-func (p *pool) next(w *worker, o outcome) (context.Context, *task) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// next finishes the worker's task, if it has one, and gives it the next that may start. With none, the worker is gone.
+func (p *pool) next(w *worker, o *outcome) *task {
+	p.inv.mu.Lock()
+	defer p.inv.mu.Unlock()
 	if _, ours := p.workers[w]; !ours {
-		return nil, nil // it was abandoned
+		return nil // it was abandoned
 	}
 	now := time.Now()
-	if w.task != nil {
-		p.finish(w.task, o, now)
-		if o.hold {
-			p.hold(w.task, now)
+	if t := w.task; t != nil {
+		w.task, p.running = nil, p.running-1
+		if p.finish(t, o, now); t.Hold {
+			p.hold(t, now)
 		}
-		w.task = nil
+		// Results that come faster than they can be settled must not pile up until time runs out.
+		if t.visit.finishedBytes > batchBytes {
+			p.handBackIf(now, func(other *task) bool { return other.visit == t.visit })
+		}
 	}
 	for len(p.waiting) > 0 {
 		t := p.waiting[0]
 		p.waiting[0], p.waiting = nil, p.waiting[1:]
-		if len(p.waiting) == p.refill {
-			p.wake()
+		if p.stopWaiting(t); len(p.waiting) == p.ahead/2 {
+			p.nudgeFirst()
 		}
-		if o, ok := t.unstarted(now); ok || p.inv.handlers.Err() != nil {
-			p.handBack(t, o, now)
+		if o := t.unstarted(now); o != nil {
+			p.finish(t, o, now)
 			continue
 		}
-		var ctx context.Context
-		t.started, w.task = now, t
-		ctx, t.cancel = context.WithDeadline(p.inv.handlers, t.deadline())
-		return ctx, t
+		t.started, w.task, p.running = now, t, p.running+1
+		return t
 	}
 	p.remove(w)
-	return nil, nil
+	return nil
+}
+
+func (p *pool) stopWaiting(t *task) {
+	p.waitingBytes, p.waitingTime = p.waitingBytes-t.Size, p.waitingTime-t.typical
 }
 
 func (p *pool) remove(w *worker) {
 	delete(p.workers, w)
-	p.inv.floor.Release(w.floor)
+	p.inv.soloGate.Release(w.units)
 	p.exiting.Done()
-	p.wake()
-}
-
-func (p *pool) handBack(t *task, o outcome, now time.Time) {
-	if o.verdict == "" {
-		o.verdict = store.Returned
+	if p.nudgeFirst(); p.inv.loops == 0 {
+		nudge(p.inv.nudge)
 	}
-	p.finish(t, o, now)
 }
 
-func (p *pool) finish(t *task, o outcome, now time.Time) {
+// finish passes a task to its visit, to be settled.
+func (p *pool) finish(t *task, o *outcome, now time.Time) {
+	v := t.visit
 	t.over.Store(true)
-	if t.cancel != nil {
-		t.cancel()
-		p.ended++
+	t.outcome, t.Outcome.Job = *o, t.Job
+	v.finished, v.finishedBytes = append(v.finished, t), v.finishedBytes+t.Bytes()
+	if n := len(v.finished); n == 1 {
+		v.finishedSince = now
+		nudge(v.nudge)
+	} else if v.urgent = v.urgent || v.finishedBytes > batchBytes; n == v.holding || n == batchJobs || v.urgent {
+		nudge(v.nudge)
 	}
-	t.outcome = o
-	if len(t.visit.finished) == 0 {
-		t.visit.finishedSince = now
-		p.wake()
+}
+
+// takeFinished returns as many finished tasks as one exchange should settle.
+func (v *visit) takeFinished(now time.Time) []*task {
+	var n, jobs, bytes, ran int
+	for _, t := range v.finished {
+		if jobs++; t.Suspension != nil {
+			jobs += t.Suspension.Children.Len()
+		}
+		if n > 0 && (jobs > batchJobs+store.ChunkJobs || n == batchJobs || bytes+t.Bytes() > batchBytes) {
+			break
+		}
+		if n, bytes = n+1, bytes+t.Bytes(); !t.started.IsZero() {
+			ran++
+		}
 	}
-	t.visit.finished = append(t.visit.finished, t)
+	taken := v.finished[:n:n]
+	v.finished = append(make([]*task, 0, len(v.finished)), v.finished[n:]...)
+	v.holding, v.finishedBytes, v.urgent = v.holding-n, v.finishedBytes-bytes, len(v.finished) > 0
+	v.inv.pool.settled(v, ran, now)
+	return taken
 }
 
 // dismiss settles a worker's task without the worker, and starts another in its place.
 func (p *pool) dismiss(w *worker, err error, now time.Time) {
-	p.finish(w.task, w.task.judge("", err, now), now)
+	o := w.task.judge("", err, now)
+	w.task.stop()
+	p.running--
+	p.finish(w.task, &o, now)
 	p.remove(w)
 	if len(p.waiting) > 0 {
 		p.spawn()
 	}
 }
 
-// abandon gives up on the handlers for which overdue is true.
-func (p *pool) abandon(now time.Time, overdue func(*task) bool) {
+// abandon gives up on the handlers that are overdue.
+func (p *pool) abandon(now time.Time, overdueAt func(*task) time.Time) {
 	for w := range p.workers {
-		if w.task != nil && overdue(w.task) {
+		if w.task != nil && !now.Before(overdueAt(w.task)) {
 			p.abandoned++
 			p.dismiss(w, errAbandoned, now)
 		}
@@ -175,7 +200,8 @@ func (p *pool) handBackIf(now time.Time, matches func(*task) bool) {
 		if !matches(t) {
 			return false
 		}
-		p.handBack(t, outcome{}, now)
+		p.stopWaiting(t)
+		p.finish(t, handedBack(), now)
 		return true
 	})
 }
@@ -184,36 +210,23 @@ func (p *pool) handBackIf(now time.Time, matches func(*task) bool) {
 func (p *pool) hold(t *task, now time.Time) {
 	p.handBackIf(now, func(other *task) bool { return other.handler == t.handler })
 	t.visit.urgent = true
-	p.wake()
+	nudge(t.visit.nudge)
 }
 
-// each calls fn for the tasks that have not finished.
-func (p *pool) each(fn func(*task)) {
+// cancel stops the tasks that a caller or a parent no longer wants. Redis gives them their verdict.
+func (p *pool) cancel(v *visit, tickets []int64, now time.Time) {
+	if len(tickets) == 0 {
+		return
+	}
+	slices.Sort(tickets)
+	unwanted := func(t *task) bool {
+		_, found := slices.BinarySearch(tickets, t.Ticket)
+		return found && t.visit == v
+	}
 	for w := range p.workers {
-		if w.task != nil {
-			fn(w.task)
+		if w.task != nil && unwanted(w.task) {
+			w.task.stop()
 		}
 	}
-	for _, t := range p.waiting {
-		fn(t)
-	}
-}
-
-// freeSlots is how many more tasks could start at once.
-func (p *pool) freeSlots() int {
-	busy := len(p.waiting)
-	for w := range p.workers {
-		if w.task != nil {
-			busy++
-		}
-	}
-	return max(p.inv.config.Concurrency-busy, 0)
-}
-
-// checkpoint asks for a prompt exchange, which carries what a handler wants saved.
-func (p *pool) checkpoint(v *visit) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	v.urgent = true
-	p.wake()
+	p.handBackIf(now, unwanted)
 }

@@ -45,7 +45,7 @@ func proxied(t *testing.T) (direct, far *queue.Queue, link *proxy.Proxy) {
 func TestAnEnqueueAndAClaimWhoseRepliesAreCutHappenOnce(t *testing.T) {
 	t.Parallel()
 	q, far, link := proxied(t)
-	cut := link.CutReplyTo("batches")
+	cut := link.CutReplyTo("firstBody")
 	receipts := enqueue(t, far, work.New(0).ID("named"), work.New(1))
 	receive(t, "the enqueue's reply to be cut", cut)
 	equal(t, "duplicates", []bool{receipts[0].Duplicate, receipts[1].Duplicate}, []bool{false, false})

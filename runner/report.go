@@ -72,26 +72,26 @@ const (
 
 func (c *Counts) count(verdict store.Verdict, stalled bool) {
 	switch verdict {
-	case store.Completed:
+	case store.Complete:
 		c.Completed++
-	case store.Retried:
+	case store.TryAgain:
 		c.Retried++
-	case store.Snoozed:
+	case store.Snooze:
 		c.Snoozed++
-	case store.Failed:
+	case store.Fail:
 		c.Failed++
 		if stalled {
 			c.Stalled++
 		}
-	case store.Cancelled:
+	case store.Overruled:
 		c.Cancelled++
-	case store.Returned:
+	case store.HandBack:
 		c.Returned++
 	case store.CutOff:
 		c.CutOff++
 	case store.Lost:
 		c.Lost++
-	case store.Stepped:
+	case store.Suspend:
 		c.Pages++
 	}
 }

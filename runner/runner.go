@@ -52,24 +52,28 @@ type Runner struct {
 	before     []BeforeFunc
 	after      []AfterFunc
 
-	evictionChecked atomic.Bool
-	// floor is shared by ordinary handlers. A job suspected of killing its process takes all of it.
-	floor *semaphore.Weighted
+	// soloGate is a semaphore. An ordinary handler takes one unit. A job that is
+	// suspected of crashing the process takes all, and so runs alone.
+	soloGate *semaphore.Weighted
 }
 
-const wholeFloor = math.MaxInt32
+const wholeGate = math.MaxInt32
 
-// served is a queue with what the runner's code declares for it.
+// served is a queue with what the runner's code declares for it, and what invocations have learned of it.
 type served struct {
 	queue     *queue.Queue
 	store     *store.Queue
 	handlers  map[string]*handler
 	schedules map[string]*schedule
 
-	// These go to Redis with every exchange.
-	timeoutsMS    map[string]int64
-	limits        map[string]store.Limit
+	// These go to Redis.
+	kinds         []string
+	limits        map[store.Scope]store.Limit
 	scheduleSpecs map[string]string
+
+	evictionChecked atomic.Bool
+	// roundTrip is how long an exchange has lately taken, in nanoseconds.
+	roundTrip atomic.Int64
 }
 
 // New returns a runner for q. It does not contact Redis.
@@ -87,7 +91,7 @@ func New(q *queue.Queue, config Config, options ...Option) (*Runner, error) {
 	config.MaxStalls = cmp.Or(config.MaxStalls, 3)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 
-	r := &Runner{config: config, floor: semaphore.NewWeighted(wholeFloor)}
+	r := &Runner{config: config, soloGate: semaphore.NewWeighted(wholeGate)}
 	if err := Serve(q, options...).apply(r, nil); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,7 +18,8 @@ const (
 
 // runTimes learns how long one kind's jobs take.
 type runTimes struct {
-	expected atomic.Int64 // a time.Duration, or 0 if unknown
+	// These are durations, or 0 if unknown: the time that a job should be given, and the mean.
+	expected, typical atomic.Int64
 
 	mu        sync.Mutex
 	samples   []time.Duration // a ring
@@ -41,8 +43,13 @@ func (t *runTimes) adopt(shared store.Times) {
 	if t.count == 0 {
 		t.inherited = shared
 	}
-	t.shared = shared
-	t.expected.Store(shared.ExpectMS * int64(time.Millisecond))
+	t.share(shared)
+}
+
+func (t *runTimes) share(times store.Times) {
+	t.shared = times
+	t.expected.Store(times.ExpectMS * int64(time.Millisecond))
+	t.typical.Store(times.TypicalUS * int64(time.Microsecond))
 }
 
 // learn adds samples, and returns new figures for Redis if its own are off by more than a tenth.
@@ -74,29 +81,21 @@ func (t *runTimes) learn(samples []time.Duration, timeout time.Duration) (store.
 	if near(own.ExpectMS, t.shared.ExpectMS) && near(own.TypicalUS, t.shared.TypicalUS) {
 		return store.Times{}, false
 	}
-	t.shared = own
-	t.expected.Store(own.ExpectMS * int64(time.Millisecond))
+	t.share(own)
 	return own, true
 }
 
 // learn feeds run times to their kinds, and returns the figures that Redis should now hold.
 func learn(tasks []*task) map[string]store.Times {
 	samples := map[*handler][]time.Duration{}
-	for i := 0; i < len(tasks); {
-		h := tasks[i].handler
-		taken := samples[h]
-		for ; i < len(tasks) && tasks[i].handler == h; i++ {
-			if tasks[i].outcome.measured && len(taken) < samplesKept {
-				taken = append(taken, tasks[i].outcome.took)
-			}
+	// A sample of a large batch says as much as all of it.
+	for _, t := range tasks {
+		if t.measured && (len(tasks) <= samplesKept || rand.IntN(len(tasks)) < samplesKept || t.handler.times.typical.Load() == 0) {
+			samples[t.handler] = append(samples[t.handler], t.took)
 		}
-		samples[h] = taken
 	}
 	learned := map[string]store.Times{}
 	for h, taken := range samples {
-		if len(taken) == 0 {
-			continue
-		}
 		if times, changed := h.times.learn(taken, h.policy.Timeout); changed {
 			learned[h.kind] = times
 		}

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -127,7 +128,7 @@ func (s *schedule) latest(due, now time.Time) time.Time {
 }
 
 // firing works out what is due of a schedule, from what Redis has stored of it.
-func (s *schedule) firing(stored store.DueSchedule, now time.Time) store.Firing {
+func (s *schedule) firing(stored store.Schedule, now time.Time) store.Firing {
 	due, since := stored.Next.Time(), cmp.Or(stored.Since.Time(), now)
 	if stored.Spec != s.spec {
 		// An interval keeps its beat, or two deploys that differ in it would restart it for ever.
@@ -140,36 +141,31 @@ func (s *schedule) firing(stored store.DueSchedule, now time.Time) store.Firing 
 		due = s.latest(due, now)
 	}
 	var chunk store.Chunk
-	for spec := s.job; !due.After(now) && chunk.Jobs < catchUpChunk && chunk.Fits(&spec); due = s.after(due) {
+	for spec := s.job; !due.After(now) && chunk.Len() < catchUpChunk && chunk.Fits(&spec); due = s.after(due) {
 		if spec.ID = s.jobID(due); s.Missed != Skip || now.Sub(due) <= onTime {
 			chunk.Add(&spec, "", store.Origin{ScheduledFor: store.Time(due.UnixMilli())})
 		}
 	}
 	return store.Firing{
 		Name: s.Name, Spec: s.spec, Kind: s.job.Kind, Since: store.Time(since.UnixMilli()), Was: stored.Next, Next: store.Time(due.UnixMilli()),
-		Exclusive: s.NoOverlap, Batches: chunk.Batches,
+		Exclusive: s.NoOverlap, Jobs: &chunk,
 	}
 }
 
 // fireSchedules fires the schedules that an exchange found due. If that fails, they stay due for the next invocation.
-func (v *visit) fireSchedules(reply *store.Exchanged) {
-	v.scheduleAt = reply.NextSchedule
-	if len(reply.Schedules) == 0 {
-		return
-	}
+func (v *visit) fireSchedules(ctx context.Context) error {
 	var firings []store.Firing
-	var next time.Time
-	for _, stored := range reply.Schedules {
-		firing := v.schedules[stored.Name].firing(stored, reply.Now.Time())
-		firings, next = append(firings, firing), earlier(next, firing.Next.Time())
+	next := v.scheduleAt
+	for _, stored := range v.last.Schedules {
+		firing := v.schedules[stored.Name].firing(stored, v.last.Now.Time())
+		firings, next = append(firings, firing), sooner(next, firing.Next)
 	}
-	fired, err := v.store.Fire(v.inv.calls, firings, v.scheduleSpecs)
+	fired, err := v.store.Fire(ctx, firings)
 	if err != nil {
-		v.inv.errs = append(v.inv.errs, v.explain(fmt.Errorf("firing schedules: %w", err)))
-		return
+		return fmt.Errorf("firing schedules: %w", err)
 	}
-	v.report.Scheduled += fired
-	v.scheduleAt = store.Time(earlier(next, v.scheduleAt.Time()).UnixMilli())
-	// What was just fired should run in this invocation, even if it has found nothing else and let its lock go.
-	v.askAgain = fired > 0 || v.dueSoon()
+	v.report.Scheduled, v.scheduleAt = v.report.Scheduled+fired, next
+	// What was just fired should run in this invocation, even if that has found nothing else and let its lock go.
+	v.askAgain = v.askAgain || fired > 0 || v.scheduleAt <= v.last.Now+store.Time(v.lingerMS(time.Now()))
+	return nil
 }

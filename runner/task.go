@@ -19,29 +19,46 @@ type task struct {
 	*store.Job
 	*claim
 	handler *handler
+	typical time.Duration // of its kind, when it was claimed
 
-	// The pool's mutex guards these.
-	started  time.Time
-	cancel   context.CancelFunc
-	unwanted bool // Redis has asked for it to stop
+	// The invocation's mutex guards these. The outcome is set as it joins its visit's finished tasks.
+	started time.Time
+	outcome
 
-	over     atomic.Bool // its handler has returned or been abandoned
-	progress atomic.Pointer[job.Progress]
-	reading  atomic.Pointer[string]
-	step     atomic.Pointer[store.Step]
+	settling bool // only its visit's loop uses this
 
-	outcome outcome // set as it joins its visit's finished tasks
+	cancel     atomic.Pointer[context.CancelFunc]
+	stopped    atomic.Bool
+	over       atomic.Bool // its handler has returned or been abandoned
+	progress   atomic.Pointer[job.Progress]
+	saved      atomic.Pointer[string]
+	suspension atomic.Pointer[store.Suspension]
 }
 
 // claim is what the tasks of one exchange have in common.
 type claim struct {
-	visit   *visit
-	call    int
-	at      time.Time
-	redisAt store.Time
-	fresh   bool // the invocation had just begun, so they start whether or not they fit
-	alone   bool // its one task is a suspect
+	visit       *visit
+	sentAt, at  time.Time
+	redisAt     store.Time
+	handlersEnd time.Time
+	fresh       bool // the visit had just begun, so they start whether or not they fit
+	alone       bool // its one task is a suspect
 }
+
+// tasks makes tasks of the jobs in the last reply.
+func (v *visit) tasks(now time.Time) []*task {
+	claimed := v.last.Claimed
+	c := &claim{visit: v, sentAt: v.sentAt, at: now, redisAt: v.last.Now, handlersEnd: v.handlersEnd(), fresh: !v.ranLate, alone: v.last.Alone}
+	all, tasks := make([]task, len(claimed)), make([]*task, len(claimed))
+	for i := range all {
+		t := &all[i]
+		t.Job, t.claim, t.handler, tasks[i] = &claimed[i], c, v.handlers[claimed[i].Kind], t
+		t.typical = time.Duration(t.handler.times.typical.Load())
+	}
+	return tasks
+}
+
+func (t *task) wasCut() bool { return t.Marks&store.Cut != 0 }
 
 // panicked is the error of a handler that panicked.
 type panicked struct{ value, stack string }
@@ -50,11 +67,29 @@ func (p *panicked) Error() string { return "panic: " + p.value }
 
 // deadline is when the handler's context ends at the latest.
 func (t *task) deadline() time.Time {
-	return earlier(t.started.Add(t.handler.policy.Timeout), t.visit.inv.time.handlersEnd)
+	return earlier(t.started.Add(t.handler.policy.Timeout), t.handlersEnd)
+}
+
+// stop cancels the task's handler, even one that is only about to be called.
+func (t *task) stop() {
+	t.stopped.Store(true)
+	if cancel := t.cancel.Load(); cancel != nil {
+		(*cancel)()
+	}
+}
+
+func (t *task) context() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithDeadline(t.visit.ctx, t.deadline())
+	if t.cancel.Store(&cancel); t.stopped.Load() {
+		cancel()
+	}
+	return context.WithValue(ctx, running.Key{}, t), cancel
 }
 
 // run calls the handler inside the middleware. A panic is its error, even one in the methods of the error it returns.
-func (t *task) run(ctx context.Context) (o outcome) {
+func (t *task) run() (o outcome) {
+	ctx, cancel := t.context()
+	defer cancel()
 	defer func() {
 		if value := recover(); value != nil {
 			o = t.judge("", &panicked{fmt.Sprint(value), string(debug.Stack())}, time.Now())
@@ -62,7 +97,7 @@ func (t *task) run(ctx context.Context) (o outcome) {
 	}()
 	crash.At(ctx, crash.AfterClaim)
 	result, err := t.invoke(ctx, t.visit.inv.middleware)
-	if t.step.Load() != nil {
+	if t.suspension.Load() != nil {
 		crash.At(ctx, crash.BetweenPages)
 	} else {
 		crash.At(ctx, crash.BeforeSettle)
@@ -72,7 +107,8 @@ func (t *task) run(ctx context.Context) (o outcome) {
 
 func (t *task) invoke(ctx context.Context, middleware []Middleware) (string, error) {
 	if len(middleware) == 0 {
-		return t.handler.run(ctx, t.Args())
+		args, _ := t.Args()
+		return t.handler.run(ctx, args)
 	}
 	var result string
 	err := middleware[0](ctx, func(ctx context.Context) (err error) {
@@ -84,7 +120,7 @@ func (t *task) invoke(ctx context.Context, middleware []Middleware) (string, err
 
 // Record implements [running.Job].
 func (t *task) Record() job.Record {
-	record := t.Job.Record(t.visit.queue.Name())
+	record := t.RecordAs(t.visit.queue.Name(), job.Active)
 	record.Invocation = t.visit.inv.id
 	return record
 }
@@ -93,38 +129,43 @@ func (t *task) Record() job.Record {
 func (t *task) Held() bool { return !t.over.Load() && t.visit.lock.held() }
 
 // LastAttempt implements [running.Job].
-func (t *task) LastAttempt() bool {
-	record := t.Record()
+func (t *task) LastAttempt() bool { return t.isLast(new(t.Record())) }
+
+func (t *task) isLast(record *job.Record) bool {
 	return record.AttemptsSpent+1 >= cmp.Or(record.Attempts, t.handler.policy.Attempts)
 }
 
 // Invocation implements [running.Job].
 func (t *task) Invocation() running.Invocation {
 	inv := t.visit.inv
-	return running.Invocation{ID: inv.id, HandlersEnd: inv.time.handlersEnd, Deadline: inv.time.deadline, Budget: inv.time.budget()}
+	return running.Invocation{ID: inv.id, HandlersEnd: t.handlersEnd, Deadline: inv.time.deadline, Budget: inv.time.budget()}
 }
 
-// Stored implements [store.Parent].
+// Stored implements [store.Suspendable].
 func (t *task) Stored() (*store.Queue, *store.Job) { return t.visit.store, t.Job }
 
-// Step implements [store.Parent].
-func (t *task) Step(step *store.Step) { t.step.Store(step) }
+// Suspend implements [store.Suspendable].
+func (t *task) Suspend(s *store.Suspension) { t.suspension.Store(s) }
 
-// ReadTo implements [store.Parent].
-func (t *task) ReadTo(reading string, soon bool) {
-	t.reading.Store(&reading)
-	if soon {
-		t.visit.inv.pool.checkpoint(t.visit)
+// Save implements [store.Suspendable].
+func (t *task) Save(state string, soon bool) {
+	if t.saved.Store(&state); soon {
+		t.visit.inv.mu.Lock()
+		defer t.visit.inv.mu.Unlock()
+		t.visit.urgent = true
+		nudge(t.visit.nudge)
 	}
 }
 
-// readTo returns how far a final step has read, in this attempt or an earlier one.
-func (t *task) readTo() string {
-	if reading := t.reading.Load(); reading != nil {
-		return *reading
+// report adds what the handler has saved and reported to a request.
+func (t *task) report(r *store.Exchange) {
+	if p := t.progress.Load(); p != nil && !t.settling {
+		r.Progress = append(r.Progress, store.Progress{Ticket: t.Ticket, Done: p.Done, Total: p.Total})
 	}
-	if t.Family != nil {
-		return t.Family.Reading
+	if state := t.saved.Load(); state != nil {
+		if r.Saves == nil {
+			r.Saves = map[string]string{}
+		}
+		r.Saves[t.Family] = *state
 	}
-	return ""
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/stintjobs/stint/internal/store"
 )
 
 // ErrNoBudget means that Run cannot know when it must be done.
@@ -47,6 +49,20 @@ func (t *timeline) budget() time.Duration { return t.deadline.Sub(t.start) }
 // freshFor is how long an invocation counts as just begun.
 func (t *timeline) freshFor() time.Duration { return min(t.budget()/10, time.Second) }
 
+// startsPromptly is how soon a job must start to have had the whole invocation.
+func (t *timeline) startsPromptly() time.Duration {
+	return min(max(t.budget()/25, 50*time.Millisecond), t.freshFor()/2)
+}
+
+// sooner is earlier for Redis's times.
+func sooner(a, b store.Time) store.Time {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
+// earlier returns the earlier of two times, where the zero time is none.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

@@ -6,241 +6,328 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/internal/upgrade"
 	"github.com/stintjobs/stint/runner/queue"
 )
 
 // How long to wait before an exchange that failed is sent again.
 const resendPause = 50 * time.Millisecond
 
-// visit is an invocation's dealings with one queue. Its first exchange is its arrival. It has a lock for
-// as long as it holds jobs or waits for some, and may open and close several. After an error it is given up.
+// visit is an invocation's dealings with one queue. It has a lock for as long as it holds jobs or waits for some.
+// Nothing that happens to one visit holds up another: they share only the pool's slots.
 type visit struct {
 	*served
-	inv    *invocation
-	lock   lock
-	report QueueReport
+	inv   *invocation
+	nudge chan struct{}
+	// ctx is the parent of its handlers' contexts. It ends early if the lock is lost.
+	ctx       context.Context //nolint:containedctx // a visit lives as long as its invocation
+	interrupt context.CancelCauseFunc
+	lock      lock
+	full      atomic.Bool // Redis was out of memory at the last exchange
 
-	arrived, givenUp bool
-	ranLate          bool            // it was still looking for jobs when it no longer counted as just begun
-	closed           map[string]bool // lanes that no longer fit
-	lastClaim        time.Time
-
-	// The last exchange: when it was sent, when its reply came, and the reply.
+	// Only its own loop uses these.
+	held              []*task // claimed, and not yet on their way back
+	request           *store.Exchange
+	last              store.Exchanged // the last reply
 	sentAt, repliedAt time.Time
-	last              store.Exchanged
-	// supplied means that asking again would probably bring jobs.
-	supplied bool
-	// rateWindow is set while starts under a rate limit are still to be confirmed.
-	rateWindow time.Duration
-	// scheduleAt is when a schedule is next due.
-	scheduleAt store.Time
-	// askAgain asks for an exchange at once, even without a lock.
-	askAgain bool
+	freshUntil        time.Time
+	lastClaim         time.Time
+	lastWake          time.Time
+	scheduleAt        store.Time
+	refused           map[*handler]bool // kinds whose guards found too little time left
+	late              time.Duration     // added to the lease of a start, after one was missed
+	askAgain          bool
+	more, ranLate     bool
+	report            QueueReport
+	failed            bool
+	err               error
 
-	// The pool's mutex guards these.
-	holding       int // its tasks, finished ones included
+	// The invocation's mutex guards these.
+	claimant
+	holding       int // len(held)
 	finished      []*task
+	finishedBytes int
 	finishedSince time.Time
-	urgent        bool
+	urgent        bool      // something must reach Redis at once
+	abandonAt     time.Time // set once the lock is lost
 }
 
 func newVisit(inv *invocation, s *served) *visit {
-	v := &visit{served: s, inv: inv, closed: map[string]bool{}, report: QueueReport{Queue: s.queue.Name()}}
+	v := &visit{served: s, inv: inv, nudge: make(chan struct{}, 1), refused: map[*handler]bool{}, report: QueueReport{Queue: s.queue.Name()}}
+	v.ctx, v.interrupt = context.WithCancelCause(inv.handlers)
+	v.need = needsToArrive
 	v.lock.drop()
 	return v
 }
 
-// exchange settles what has finished, claims more and renews the lock, in one script.
-func (v *visit) exchange() {
+// loop is the whole of a visit. Each exchange settles what has finished, claims more and renews the lock.
+func (v *visit) loop() {
+	var err error
+	for err == nil && v.await() {
+		settling := v.plan(time.Now())
+		switch err = v.send(); {
+		case err == nil:
+			v.accept(time.Now())
+			v.account(settling)
+			v.doChores()
+		case v.request.Arriving && errors.Is(err, queue.ErrOlderFormat):
+			err = v.upgrade()
+		}
+	}
+	v.end(err)
+}
+
+// await waits until an exchange is due, and returns false if none will be.
+func (v *visit) await() bool {
+	for {
+		now := time.Now()
+		v.inv.mu.Lock()
+		v.inv.noticeStop(now)
+		due, ever := v.nextExchange(now)
+		v.inv.mu.Unlock()
+		if !ever || !due.After(now) {
+			return ever
+		}
+		select {
+		case <-time.After(due.Sub(now)):
+		case <-v.nudge:
+		}
+	}
+}
+
+// plan makes the next request, and returns the tasks that it settles.
+func (v *visit) plan(now time.Time) []*task {
 	inv := v.inv
-	inv.pool.mu.Lock()
-	settling := v.takeFinished()
-	request := v.request(time.Now())
-	inv.pool.mu.Unlock()
+	inv.mu.Lock()
+	settling := v.takeFinished(now)
+	free, granted := inv.pool.freeSlots(now), inv.pool.grant(v, now)
+	stopped, claiming, stay := inv.stopped, v.claiming(), v.stays() || v.need > needsToArrive && granted.slots == 0
+	inv.mu.Unlock()
 
-	slices.SortFunc(settling, func(a, b *task) int { return cmp.Compare(a.Seq, b.Seq) })
-	request.Settle, request.Learned = settlements(settling), learn(settling)
-	reply, err := v.send(request)
-	if err == nil && reply.Lost {
-		v.report.Recovered += reply.Recovered
-		err = ErrLockLost
-	}
-	if err != nil {
-		inv.fail(v, err)
-		return
-	}
-	v.accept(request, reply)
-	v.account(settling, reply)
-	if len(request.Schedules) > 0 {
-		v.fireSchedules(reply)
-	}
-}
-
-func (v *visit) request(now time.Time) *store.Exchange {
-	inv, settings := v.inv, v.store.Settings()
 	v.lock.Call++
-	request := &store.Exchange{
-		Caller: v.lock.Caller, Open: v.lock.open, Arriving: !v.arrived, Woken: inv.calls.Value(wokenKey{}) != nil, Stay: v.staysForOthers(),
-		LockForMS: min(inv.config.LockDuration, inv.time.end.Sub(now)).Milliseconds(),
-		About:     store.About{ID: inv.id, BudgetMS: inv.time.budget().Milliseconds(), UsedMS: now.Sub(inv.time.start).Milliseconds()},
-		Want:      v.want(now), Limits: v.limits, Keep: settings.Keep, Stopped: string(cmp.Or(inv.stopped, StopIdle)),
-		Announces: slices.ContainsFunc(inv.hooks, func(h Hooks) bool { return h.Cancelled != nil }),
+	r := &store.Exchange{
+		Lock: v.lock.Caller, Open: v.lock.open, LockForMS: min(inv.config.LockDuration, inv.time.end.Sub(now)).Milliseconds(),
+		Settle: make([]store.Outcome, len(settling)), Learned: learn(settling), Full: v.full.Load(),
+		About:  store.About{ID: inv.id, BudgetMS: inv.time.budget().Milliseconds(), UsedMS: now.Sub(inv.time.start).Milliseconds()},
+		Limits: v.limits, Fleet: v.store.Settings().Fleet, Arriving: v.request == nil, Woken: inv.calls.Value(wokenKey{}) != nil,
+		Stopped: string(cmp.Or(stopped, StopIdle)), Announces: slices.ContainsFunc(inv.hooks, func(h Hooks) bool { return h.Cancelled != nil }),
 	}
-	if v == inv.visits[0] {
-		request.Fleet = settings.Fleet
+	if !r.Arriving {
+		r.At = max(v.redisTime(now), v.request.At)
 	}
-	if inv.stopped == "" {
-		request.LingerMS = max(min(inv.config.Linger.Milliseconds(), request.Want.LeftMS), 1)
-		if !v.arrived || v.scheduleAt != 0 && v.scheduleAt <= v.redisTime(now)+store.Time(request.LingerMS) {
-			request.Schedules = v.scheduleSpecs
+	if claiming {
+		r.Free, r.Stay, r.LingerMS = free, stay, v.lingerMS(now)
+		if r.Arriving || v.scheduleAt != 0 && v.scheduleAt <= r.At+store.Time(r.LingerMS) {
+			r.Schedules = v.scheduleSpecs
 		}
 	}
-	inv.pool.each(func(t *task) {
-		if t.visit != v {
-			return
-		}
-		if t.RatedMS > 0 && t.started.IsZero() {
-			request.Unstarted = min(cmp.Or(request.Unstarted, t.call), t.call)
-		}
-		if p := t.progress.Load(); p != nil {
-			request.Progress = append(request.Progress, store.Progress{Seq: t.Seq, Done: p.Done, Total: p.Total})
-		}
-		if reading := t.reading.Load(); reading != nil {
-			request.Readings = append(request.Readings, store.Reading{Seq: t.Seq, Reading: *reading})
-		}
-	})
-	v.sentAt, v.askAgain = now, false
-	return request
+	for i, t := range settling {
+		r.Settle[i], t.settling = t.Outcome, true
+		v.noteRefusal(t)
+		t.report(r)
+	}
+	v.held = slices.DeleteFunc(v.held, func(t *task) bool { return t.settling })
+	for _, t := range v.held {
+		r.Held = append(r.Held, t.Job)
+		t.report(r)
+	}
+	r.Want = v.want(granted, now)
+	v.request, v.sentAt, v.askAgain = r, now, false
+	return settling
 }
 
-// send repeats an exchange for as long as the lock may last. Redis recognises the repeats.
-func (v *visit) send(request *store.Exchange) (*store.Exchanged, error) {
-	// Even a lock that seems over is worth one try: if nobody has recovered it, its jobs are still settled.
-	giveUpAt := time.Now().Add(time.Second)
-	if until := v.lock.until.Load(); until == nil {
-		giveUpAt = v.sentAt.Add(v.inv.config.LockDuration)
-	} else if until.After(giveUpAt) {
+// send makes the exchange. While it holds a lock it keeps trying through an outage, since Redis recognises the repeats.
+// It goes on for a while after the lock has run out: if nobody has recovered that, its jobs are still settled.
+func (v *visit) send() error {
+	giveUpAt := v.sentAt
+	if until := v.lock.until.Load(); until != nil && until.After(giveUpAt) {
 		giveUpAt = *until
 	}
-	ctx, cancel := context.WithDeadline(v.inv.calls, giveUpAt)
+	ctx, cancel := context.WithDeadline(v.inv.calls, giveUpAt.Add(max(v.inv.config.LockDuration, time.Second)))
 	defer cancel()
+	if v.request.Arriving {
+		return v.arrive(ctx)
+	}
 
-	var cause error
-	for {
-		reply, err := v.store.Exchange(ctx, request)
-		if err == nil || !request.Open || !errors.Is(err, queue.ErrUnavailable) {
-			return reply, err
-		}
-		cause = cmp.Or(cause, err)
+	err := v.exchange(ctx)
+	for again := err; v.lock.open && errors.Is(again, queue.ErrUnavailable) && !v.inv.killed(); {
 		select {
 		case <-time.After(resendPause):
+			if again = v.exchange(ctx); !errors.Is(again, queue.ErrUnavailable) {
+				return again
+			}
 		case <-ctx.Done():
-			return nil, cause
+			return err
 		}
 	}
+	return err
 }
 
-// accept takes in a reply: the lock, the new tasks, and those that must stop.
-func (v *visit) accept(request *store.Exchange, reply *store.Exchanged) {
-	inv, p, now := v.inv, &v.inv.pool, time.Now()
-	if duration := time.Duration(request.LockForMS) * time.Millisecond; reply.Open {
-		v.lock.extend(v.sentAt, duration, duration < inv.config.LockDuration.Truncate(time.Millisecond), func() {
-			inv.interrupt(ErrLockLost)
-			p.wake()
-		})
+func (v *visit) exchange(ctx context.Context) error {
+	reply, err := v.store.Exchange(ctx, v.request)
+	if err != nil {
+		return err
+	}
+	if reply.Lost {
+		return ErrLockLost
+	}
+	v.last = *reply
+	return nil
+}
+
+// arrive makes the first exchange, and what must come before it.
+func (v *visit) arrive(ctx context.Context) error {
+	if !v.evictionChecked.Load() {
+		if err := v.store.CheckEviction(ctx); err != nil {
+			return err
+		}
+		v.evictionChecked.Store(true)
+	}
+	if err := v.store.TellSurvived(ctx); err != nil && !errors.Is(err, queue.ErrOlderFormat) {
+		return err
+	}
+	v.sentAt = time.Now()
+	return v.exchange(ctx)
+}
+
+// accept takes in a reply: the lock, the new tasks, those that must stop, and what is left.
+func (v *visit) accept(now time.Time) {
+	inv, reply := v.inv, &v.last
+	if duration := time.Duration(v.request.LockForMS) * time.Millisecond; reply.Open {
+		v.lock.extend(v.sentAt, duration, duration < inv.config.LockDuration.Truncate(time.Millisecond), v.loseLock)
 	} else {
 		v.lock.drop()
 	}
-	if inv.freshUntil.IsZero() {
-		inv.freshUntil = now.Add(inv.time.freshFor())
+	v.repliedAt = now
+	v.roundTrip.Store((3*v.roundTrip.Load() + int64(min(now.Sub(v.sentAt), time.Second))) / 4)
+	if v.request.Arriving {
+		v.freshUntil = now.Add(inv.time.freshFor())
 	}
-	inv.pace.roundTrip = (inv.pace.roundTrip*3 + min(now.Sub(v.sentAt), time.Second)) / 4
-	if reply.Full {
-		inv.stopped = cmp.Or(inv.stopped, StopFleetFull)
+	for kind, times := range reply.Times {
+		v.handlers[kind].times.adopt(times)
 	}
+	if v.request.Schedules != nil {
+		v.scheduleAt = reply.NextSchedule
+	}
+	// A full Redis keeps less, which takes one more exchange to begin.
+	v.askAgain = reply.Full && !v.request.Full
+	v.full.Store(reply.Full)
 
-	tasks := v.tasks(&claim{visit: v, call: request.Call, at: now, redisAt: reply.Now, fresh: request.Want.Fresh, alone: reply.Alone}, reply)
-	unfit := len(tasks) == 0 && request.Want.Slots > 0 && !reply.Pending
-	v.arrived, v.repliedAt, v.last, v.supplied = true, now, *reply, reply.More && !unfit
-	v.last.Claimed, v.last.Groups, v.ranLate = nil, nil, !request.Want.Fresh
-	if request.Unstarted == 0 {
-		v.rateWindow = 0
+	tasks := v.tasks(now)
+	if v.held = append(v.held, tasks...); len(tasks) > 0 {
+		v.lastClaim = now
 	}
-	for _, g := range reply.Groups {
-		if window := time.Duration(g.RatedMS) * time.Millisecond; window > 0 {
-			v.rateWindow = min(cmp.Or(v.rateWindow, window), window)
-		}
-	}
-	if len(tasks) > 0 {
-		v.lastClaim, inv.solo = now, reply.Alone
-	}
-	v.scaleOut(now, unfit)
+	need := v.review(len(tasks), now)
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	if reply.FleetFull && v == inv.visits[0] {
+		inv.stop(StopFleetFull, now, inv.time.handlersEnd)
+	}
 	v.holding += len(tasks)
-	p.add(tasks)
-	for _, t := range v.finished {
-		if t.outcome.hold { // it came while this claim was on its way
-			p.hold(t, now)
-		}
+	inv.pool.add(v, tasks, now)
+	inv.pool.cancel(v, reply.Cancel, now)
+	inv.pool.release(v, need, reply.Alone)
+}
+
+// doChores makes the calls that an exchange has asked for. After a failure they are left to the next invocation.
+func (v *visit) doChores() {
+	if v.request.LingerMS == 0 || v.err != nil || v.inv.killed() {
+		return
 	}
-	// More is claimed when a quarter is left, or in time to arrive before that runs out.
-	p.refill = min(max(len(p.waiting)/4, inv.pace.jobsIn(2*inv.pace.roundTrip)), batchJobs)
-	if len(reply.Cancel) > 0 {
-		v.cancel(reply.Cancel, now)
+	ctx, cancel := context.WithTimeout(v.inv.calls, max(v.inv.config.LockDuration/2, time.Second))
+	defer cancel()
+	if v.last.Sweeps > 0 {
+		_, v.err = v.store.Sweep(ctx)
+		v.askAgain = v.err == nil
+	}
+	if v.last.Unannounced && v.inv.tell.backlog.Load() < store.ChunkJobs {
+		jobs, err := v.store.Announce(ctx)
+		v.inv.tell.send(v.inv, v.store.Records(jobs))
+		v.err = errors.Join(v.err, err)
+	}
+	if len(v.last.Schedules) > 0 {
+		v.err = errors.Join(v.err, v.fireSchedules(ctx))
 	}
 }
 
-func (v *visit) tasks(c *claim, reply *store.Exchanged) []task {
-	tasks := make([]task, len(reply.Claimed))
-	var h *handler
-	for i := range tasks {
-		claimed := &reply.Claimed[i]
-		if h == nil || h.kind != claimed.Kind {
-			h = v.handlers[claimed.Kind]
-			h.times.adopt(claimed.Times)
+// loseLock cancels the visit's handlers, and no others.
+func (v *visit) loseLock() {
+	v.interrupt(ErrLockLost)
+	v.inv.mu.Lock()
+	defer v.inv.mu.Unlock()
+	v.abandonAt = earlier(v.abandonAt, time.Now().Add(overdueAfterStop))
+	v.inv.pool.handBackIf(time.Now(), func(t *task) bool { return t.visit == v })
+	nudge(v.nudge)
+}
+
+// end follows the last exchange. After an error the lock is left to run out, and another invocation recovers its jobs.
+func (v *visit) end(err error) {
+	lost := errors.Is(context.Cause(v.ctx), ErrLockLost)
+	if err != nil && !v.inv.killed() {
+		v.survive()
+		if lost = v.lock.open; lost {
+			v.loseLock()
 		}
-		tasks[i].Job, tasks[i].claim, tasks[i].handler = claimed, c, h
 	}
-	return tasks
-}
-
-// cancel stops the tasks that a caller or a parent no longer wants. Redis gives them their verdict.
-func (v *visit) cancel(spans []store.Span, now time.Time) {
-	v.inv.pool.each(func(t *task) {
-		if t.visit == v && slices.ContainsFunc(spans, func(s store.Span) bool { return s.Holds(t.Seq) }) {
-			if t.unwanted = true; t.cancel != nil {
-				t.cancel()
-			}
-		}
-	})
-	v.inv.pool.handBackIf(now, func(t *task) bool { return t.unwanted })
-}
-
-// giveUp leaves the lock to run out. Whatever it held is recovered by another invocation.
-func (v *visit) giveUp() {
-	v.givenUp, v.arrived, v.supplied, v.askAgain = true, true, false, false
+	if lost && err == nil {
+		err = ErrLockLost
+	} else if lost && !errors.Is(err, ErrLockLost) {
+		err = fmt.Errorf("%w: %w", ErrLockLost, err)
+	}
+	v.failed, v.err = err != nil, errors.Join(v.err, err)
 	v.lock.drop()
-}
-
-func (v *visit) explain(err error) error { return fmt.Errorf("queue %s: %w", v.queue.Name(), err) }
-
-func (v *visit) nextDue() store.Time {
-	if v.last.NextDue == 0 || v.scheduleAt != 0 && v.scheduleAt < v.last.NextDue {
-		return v.scheduleAt
+	if errors.Is(err, ErrLockLost) && !errors.Is(err, queue.ErrUnavailable) {
+		_ = v.store.TellSurvived(v.inv.calls) // after a failure, the next invocation tells
 	}
-	return v.last.NextDue
+
+	v.inv.mu.Lock()
+	defer v.inv.mu.Unlock()
+	v.holding, v.inv.loops = 0, v.inv.loops-1
+	v.inv.pool.release(v, needsNothing, false)
+	nudge(v.inv.nudge)
 }
+
+// survive has Redis told that this process outlived its lock, so that none of the lock's jobs is blamed.
+func (v *visit) survive() {
+	var ids []string
+	for _, t := range v.held {
+		ids = append(ids, t.ID)
+	}
+	for _, o := range v.request.Settle {
+		ids = append(ids, o.Job.ID)
+	}
+	v.store.Survive(v.lock.Token, ids)
+}
+
+func (v *visit) nextDue() store.Time { return sooner(v.last.NextDue, v.scheduleAt) }
 
 // localTime is no earlier than the moment at which Redis's clock shows t.
 func (v *visit) localTime(t store.Time) time.Time {
 	return v.repliedAt.Add(time.Duration(t-v.last.Now) * time.Millisecond)
 }
 
+// redisTime is no later than what Redis's clock shows at t.
 func (v *visit) redisTime(t time.Time) store.Time {
 	return v.last.Now + store.Time(t.Sub(v.repliedAt).Milliseconds())
+}
+
+// upgrade converts a queue that an earlier release wrote, and then has the visit arrive again.
+// If the invocation stops first, the next one goes on with the upgrade.
+func (v *visit) upgrade() error {
+	ctx, cancel := context.WithDeadline(v.inv.run, v.inv.time.handlersEnd)
+	defer cancel()
+	v.inv.config.Logger.InfoContext(ctx, "upgrading the queue's format", "queue", v.queue.Name())
+	err := upgrade.Run(ctx, v.store)
+	if err != nil && (ctx.Err() != nil || !time.Now().Before(v.inv.time.handlersEnd)) {
+		v.more, err = true, nil
+	}
+	if err == nil {
+		v.request = nil
+	}
+	return err
 }

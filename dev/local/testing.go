@@ -81,7 +81,7 @@ func QueueName(t testing.TB) string {
 }
 
 func queueKeys(queue string) []string {
-	keys := []string{"rows", "jobs", "states", "index", "invocations", "minutes"}
+	keys := []string{"rows", "jobs", "states", "views"}
 	for i, key := range keys {
 		keys[i] = "stint:{" + queue + "}:" + key
 	}

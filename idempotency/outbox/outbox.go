@@ -50,7 +50,7 @@ func (o Outbox) Enqueue(ctx context.Context, jobs ...job.Job) ([]string, error) 
 			return nil, fmt.Errorf("job %d of %d: %w", i+1, len(jobs), err)
 		}
 		if ids[i] = spec.ID; spec.Debounce.Key != "" {
-			debounces[i] = spec.Kind + "\n" + spec.Debounce.Key
+			debounces[i] = strings.TrimSuffix(spec.Kind+"\n"+spec.Debounce.Key+"\n"+spec.Tenant, "\n")
 		}
 	}
 

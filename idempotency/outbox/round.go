@@ -135,7 +135,7 @@ func offer(ctx context.Context, q *store.Queue, rows []row) (f fates, _ error) {
 		chunk.Add(&spec, "", origin)
 		seqs = append(seqs, r.Seq)
 	}
-	if chunk.Jobs == 0 {
+	if chunk.Len() == 0 {
 		return f, nil
 	}
 	err = send()

@@ -16,6 +16,7 @@ var (
 	ErrFull        = errors.New("redis is full")
 	ErrEvicts      = errors.New("redis would evict jobs when it is full")
 	ErrNewerFormat = errors.New("the queue was written by a newer stint")
+	ErrOlderFormat = errors.New("the queue has not been upgraded yet")
 )
 
 // explain names the cause of an error from go-redis.
@@ -24,8 +25,12 @@ func explain(err error) error {
 		return nil
 	}
 	text := err.Error()
-	if version, ok := strings.CutPrefix(text, "STINTFORMAT "); ok {
-		return fmt.Errorf("%w: it has format %s, which this program cannot read; upgrade it", ErrNewerFormat, version)
+	if _, after, ok := strings.Cut(text, "STINTFORMAT "); ok {
+		var version int
+		if _, _ = fmt.Sscanf(after, "%d", &version); version < Format {
+			return fmt.Errorf("%w: it has format %d; deploy this release's runner, or run stint migrate", ErrOlderFormat, version)
+		}
+		return fmt.Errorf("%w: it has format %d, which this program cannot read; upgrade it", ErrNewerFormat, version)
 	}
 	// Before version 7, Redis wraps an error from inside a script in one of its own, so these match anywhere.
 	switch {

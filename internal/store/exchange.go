@@ -1,35 +1,42 @@
 package store
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 var (
 	exchangeScript = newScript("exchange")
-	fireScript     = newScript("fire")
-	announceScript = newScript("announce")
+	surviveScript  = newScript("survive")
 )
 
 // Exchange is an invocation's one call to Redis. lua/exchange.lua explains the fields.
 type Exchange struct {
-	Caller    `msgpack:",inline"`
-	Open      bool              `msgpack:"open,omitempty"`
-	LockForMS int64             `msgpack:"lockFor"`
+	Lock      Caller `msgpack:"-"`
+	Open      bool   `msgpack:"open,omitempty"`
+	LockForMS int64  `msgpack:"lockFor"`
+	// Settle and Held together are all the jobs that the lock holds. At is Redis's time, as near as the runner knows.
+	Settle []Outcome `msgpack:"-"`
+	Held   []*Job    `msgpack:"-"`
+	At     Time      `msgpack:"-"`
+	// Full means that Redis was full at the last exchange, so retention keeps less.
+	Full bool `msgpack:"-"`
+
 	About     About             `msgpack:"about"`
-	Settle    []Settlement      `msgpack:"settle,omitempty"`
 	Want      Want              `msgpack:"want"`
-	Limits    map[string]Limit  `msgpack:"limits,omitempty"`
-	Unstarted int               `msgpack:"unstarted,omitempty"`
+	Limits    map[Scope]Limit   `msgpack:"limits,omitempty"`
 	Learned   map[string]Times  `msgpack:"learned,omitempty"`
 	Progress  []Progress        `msgpack:"progress,omitempty"`
-	Readings  []Reading         `msgpack:"readings,omitempty"`
+	Saves     map[string]string `msgpack:"saves,omitempty"`
 	Arriving  bool              `msgpack:"arriving,omitempty"`
 	Woken     bool              `msgpack:"woken,omitempty"`
 	Fleet     int               `msgpack:"fleet,omitempty"`
+	Free      int               `msgpack:"free"`
 	Stay      bool              `msgpack:"stay,omitempty"`
 	LingerMS  int64             `msgpack:"linger,omitempty"`
 	Stopped   string            `msgpack:"stopped"`
 	Schedules map[string]string `msgpack:"schedules,omitempty"`
 	Announces bool              `msgpack:"announces,omitempty"`
-	Keep      Keep              `msgpack:"keep"`
 }
 
 // About identifies the invocation.
@@ -41,20 +48,25 @@ type About struct {
 
 // Want is what the runner can take; see lua/lib/claim.lua.
 type Want struct {
-	TimeoutsMS map[string]int64 `msgpack:"kinds"`
-	Closed     map[string]bool  `msgpack:"closed,omitempty"`
-	LeftMS     int64            `msgpack:"left"`
-	Fresh      bool             `msgpack:"fresh,omitempty"`
-	Slots      int              `msgpack:"slots"`
-	AheadUS    int64            `msgpack:"ahead"`
-	QuickUS    int64            `msgpack:"quick"`
-	Jobs       int              `msgpack:"jobs"`
-	Bytes      int              `msgpack:"bytes"`
-	Suspects   string           `msgpack:"suspects,omitempty"`
+	Kinds        []string `msgpack:"kinds,omitempty"`
+	Access       []string `msgpack:"access,omitempty"`
+	CostsUS      []int64  `msgpack:"costs,omitempty"`
+	Slots        int      `msgpack:"slots"`
+	AheadUS      int64    `msgpack:"ahead"`
+	Jobs         int      `msgpack:"jobs"`
+	Bytes        int      `msgpack:"bytes"`
+	LeaseMS      int64    `msgpack:"lease"`
+	AheadLeaseMS int64    `msgpack:"aheadLease"`
+	Suspects     string   `msgpack:"suspects,omitempty"`
 }
 
-// Lanes returns the names of all of a kind's lanes, for [Want.Closed].
-func Lanes(kind string) []string { return []string{kind + "\x00n", kind + "\x00c", kind + "\x00s"} }
+// The letters of [Want.Access].
+const (
+	Take         = 'y'
+	Leave        = 'n'
+	UnlessLonger = 'l' // take them unless a runner with a longer budget is around
+	TooLong      = 'L' // the same, for a kind that is known to need more than this runner's whole budget
+)
 
 // Times is what runners have measured of a kind: a high quantile and the mean. Zero is unknown.
 type Times struct {
@@ -62,88 +74,44 @@ type Times struct {
 	TypicalUS int64 `msgpack:"typical,omitempty"`
 }
 
-// Verdict is what becomes of a job that a lock held; see lua/lib/settle.lua.
-type Verdict string
-
-// The verdicts. Only Redis gives Cancelled.
-const (
-	Completed Verdict = "completed"
-	Failed    Verdict = "failed"
-	Retried   Verdict = "retried"
-	Snoozed   Verdict = "snoozed"
-	Returned  Verdict = "returned"
-	CutOff    Verdict = "cut_off"
-	Stepped   Verdict = "stepped"
-	Lost      Verdict = "lost"
-	Cancelled Verdict = "cancelled"
-)
-
-// Span is jobs with consecutive sequence numbers.
-type Span struct {
-	Seq   int64 `msgpack:"seq"`
-	Count int   `msgpack:"count"`
-}
-
-// Holds reports whether the span includes a job.
-func (s Span) Holds(seq int64) bool { return s.Seq <= seq && seq < s.Seq+int64(s.Count) }
-
-// Settlement is one verdict on a span of jobs.
-type Settlement struct {
-	Span    `msgpack:",inline"`
-	Verdict Verdict `msgpack:"verdict"`
-	Note    string  `msgpack:"note,omitempty"`
-	DelayMS int64   `msgpack:"delay,omitempty"`
-	Hold    bool    `msgpack:"hold,omitempty"`
-	Cut     bool    `msgpack:"cut,omitempty"` // the jobs still need a full allowance
-	Reading string  `msgpack:"reading,omitempty"`
-	Step    *Step   `msgpack:"step,omitempty"`
-}
-
-// Step is a parent's page of children; see lua/lib/families.lua.
-type Step struct {
-	Children []Batch `msgpack:"children,omitempty"`
-	Cursor   string  `msgpack:"cursor,omitempty"`
-	AllMade  bool    `msgpack:"allMade,omitempty"`
-	ResumeAt int     `msgpack:"resumeAt,omitempty"`
-	Keep     bool    `msgpack:"keep,omitempty"`
-	FailFast bool    `msgpack:"failFast,omitempty"`
-}
-
 // Progress is what a running handler has reported.
 type Progress struct {
-	Seq   int64 `msgpack:"seq"`
-	Done  int64 `msgpack:"done"`
-	Total int64 `msgpack:"total"`
+	Ticket int64 `msgpack:"ticket"`
+	Done   int64 `msgpack:"done"`
+	Total  int64 `msgpack:"total"`
 }
 
-// Reading is how far a running final step has read its children.
-type Reading struct {
-	Seq     int64  `msgpack:"seq"`
-	Reading string `msgpack:"reading"`
+// Backlog is the jobs of one of the runner's kinds that no pause or limit holds back.
+type Backlog struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // it tells msgpack the form
+
+	Kind                     int // its position in [Want.Kinds]
+	Waiting, CutOff, Suspect int
+	Longer                   bool // a runner with a longer budget handles it too
 }
 
 // Exchanged is the reply to an [Exchange].
 type Exchanged struct {
-	Now  Time `msgpack:"now"`
-	Lost bool `msgpack:"lost"` // the lock was gone, and nothing was settled
-	Open bool `msgpack:"open"` // the lock exists
-	Full bool `msgpack:"full"` // the fleet has no room for this invocation
+	Now       Time `msgpack:"now"`
+	Lost      bool `msgpack:"lost"`      // the lock was gone, and nothing was settled
+	Open      bool `msgpack:"open"`      // the lock exists
+	FleetFull bool `msgpack:"fleetFull"` // there is no room for this invocation
+	Full      bool `msgpack:"-"`         // Redis is out of memory
 
-	Overruled []Settlement `msgpack:"overruled"`
-	Recovered int          `msgpack:"recovered"`
-	Groups    []Group      `msgpack:"groups"`
-	Claimed   []Job        `msgpack:"-"`
-	Alone     bool         `msgpack:"alone"`  // the one claimed job is a suspect
-	Cancel    []Span       `msgpack:"cancel"` // held jobs that must stop
+	Claimed   []Job   `msgpack:"-"`
+	Alone     bool    `msgpack:"alone"`  // the one claimed job is a suspect
+	Cancel    []int64 `msgpack:"cancel"` // the tickets of held jobs that must stop
+	Recovered int     `msgpack:"recovered"`
 
-	More         bool          `msgpack:"more"`
-	BacklogMS    int64         `msgpack:"backlog"`
-	Pending      bool          `msgpack:"pending"` // upkeep is unfinished
-	Unannounced  bool          `msgpack:"unannounced"`
-	NextDue      Time          `msgpack:"nextDue"`
-	NextSchedule Time          `msgpack:"nextSchedule"`
-	NextExpiry   Time          `msgpack:"nextExpiry"`
-	Schedules    []DueSchedule `msgpack:"schedules"`
+	Times        map[string]Times `msgpack:"times"` // by kind, on arrival
+	Backlogs     []Backlog        `msgpack:"kinds"`
+	Pending      bool             `msgpack:"pending"` // another exchange would find upkeep to do, or new children
+	Sweeps       int              `msgpack:"sweeps"`  // see [Queue.Sweep]
+	Unannounced  bool             `msgpack:"unannounced"`
+	Schedules    []Schedule       `msgpack:"schedules"` // those that are due, new or changed
+	NextDue      Time             `msgpack:"nextDue"`
+	NextSchedule Time             `msgpack:"nextSchedule"`
+	NextExpiry   Time             `msgpack:"nextExpiry"`
 
 	// These are set when the lock has ended.
 	Waiting int  `msgpack:"waiting"`
@@ -151,65 +119,110 @@ type Exchanged struct {
 	Oldest  Time `msgpack:"oldest"`
 }
 
-// Exchange settles and claims. After an error it must be repeated unchanged, or the lock given up.
-func (q *Queue) Exchange(ctx context.Context, request *Exchange) (*Exchanged, error) {
-	reply, contents, err := call[Exchanged](ctx, q, exchangeScript, request)
-	if err == nil {
-		reply.Claimed, err = contents.jobs(reply.Groups)
-	}
-	return &reply, err
+type exchangeRequest struct {
+	envelope `msgpack:",inline"`
+	Exchange `msgpack:",inline"`
+	Done     *completions `msgpack:"done,omitempty"`
+	Outcomes []outcome    `msgpack:"outcomes,omitempty"`
+	Keep     []keepRule   `msgpack:"keep"`
 }
 
-// DueSchedule is a schedule that is due, new (Next is 0) or changed (Spec differs).
-type DueSchedule struct {
-	Name    string `msgpack:"name"`
-	Spec    string `msgpack:"spec"`
-	Next    Time   `msgpack:"next"`
-	Checked Time   `msgpack:"checked"` // nothing was due up to this time
-	Since   Time   `msgpack:"since"`   // when it was first seen
+type exchangeReply struct {
+	Exchanged `msgpack:",inline"`
+	Missing   []string           `msgpack:"missing"`
+	Leases    []int64            `msgpack:"leases"`
+	Families  map[string]*Family `msgpack:"families"`
+	Overruled []struct {
+		Position int     `msgpack:"position"`
+		Verdict  Verdict `msgpack:"verdict"`
+	} `msgpack:"overruled"`
 }
 
-// Firing moves one schedule on; see lua/fire.lua.
-type Firing struct {
-	Name      string  `msgpack:"name"`
-	Spec      string  `msgpack:"spec"`
-	Kind      string  `msgpack:"kind"`
-	Since     Time    `msgpack:"since"`
-	Was       Time    `msgpack:"was,omitempty"`
-	Next      Time    `msgpack:"next"`
-	Exclusive bool    `msgpack:"exclusive,omitempty"`
-	Batches   []Batch `msgpack:"batches,omitempty"`
-}
-
-// Fire returns how many jobs it enqueued. declared has an entry for each of the runner's schedules.
-func (q *Queue) Fire(ctx context.Context, firings []Firing, declared map[string]string) (int, error) {
-	reply, _, err := transition[outcome](ctx, q, fireScript, &struct {
-		Caller   `msgpack:",inline"`
-		Firings  []Firing          `msgpack:"firings"`
-		Declared map[string]string `msgpack:"declared"`
-	}{Firings: firings, Declared: declared})
-	return reply.Count, err
-}
-
-// Announce returns cancelled jobs that it has not returned before, and whether more may follow.
-func (q *Queue) Announce(ctx context.Context) ([]Job, bool, error) {
-	reply, contents, err := transition[page](ctx, q, announceScript, &struct {
-		Caller `msgpack:",inline"`
-		Limit  int `msgpack:"limit"`
-	}{Limit: ChunkJobs})
+// Exchange settles and claims. Where Redis decides otherwise than an outcome says, it changes that outcome's verdict.
+// After an error it must be repeated with the same request, or the lock given up.
+func (q *Queue) Exchange(ctx context.Context, e *Exchange) (*Exchanged, error) {
+	request := q.wire(e)
+	reply, lists, err := call[exchangeReply](ctx, q, exchangeScript, request)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	jobs, err := contents.jobs(reply.Groups)
-	return jobs, reply.More, err
+	if len(reply.Missing) > 0 { // nothing was written
+		for i := range e.Settle {
+			if slices.Contains(reply.Missing, e.Settle[i].Job.ID) {
+				e.Settle[i].Verdict = Lost
+			}
+		}
+		return q.Exchange(ctx, e)
+	}
+	for _, o := range request.Outcomes {
+		o.source.at = reply.Now + Time(o.DelayMS)
+	}
+	for _, o := range reply.Overruled {
+		request.Outcomes[o.Position].source.Verdict = o.Verdict
+	}
+
+	members, records, states := lists[0][0], lists[1], lists[2]
+	reply.Full, reply.Claimed = len(lists[0]) > 1 && lists[0][1] != "", make([]Job, len(records))
+	for i := range reply.Claimed {
+		j := &reply.Claimed[i]
+		if members, j.record = j.readMember(members), records[i]; j.Marks&Noted != 0 {
+			j.setState(states[0])
+			states = states[1:]
+		}
+		if i < len(reply.Leases) {
+			j.LeaseMS = reply.Leases[i]
+		}
+	}
+	attach(reply.Claimed, reply.Families)
+	return &reply.Exchanged, nil
 }
 
-// Parent is what a fan-out needs of the running job. A handler's context holds one under running.Key.
-type Parent interface {
-	Stored() (*Queue, *Job)
-	// Step has the page stored when the handler returns nil, in place of the job's completion.
-	Step(step *Step)
-	// ReadTo saves a final step's place, for a next attempt that this one is not to blame for.
-	// The place goes with the next exchange, which soon brings forward.
-	ReadTo(reading string, soon bool)
+func (q *Queue) wire(e *Exchange) *exchangeRequest {
+	r := &exchangeRequest{Exchange: *e, Keep: q.settings.Keep.rules(e.Full)}
+	var held []byte
+	for _, j := range e.Held {
+		held = append(held, j.member...)
+	}
+	r.Caller, r.args = e.Lock, []any{held}
+	r.Rows = append(make([]string, 0, 2+len(e.Want.Kinds)+len(e.Schedules)), "Locks", "Totals")
+	for _, kind := range e.Want.Kinds {
+		r.Rows = append(r.Rows, "Kind:"+kind)
+	}
+	for name := range e.Schedules {
+		r.Rows = append(r.Rows, "Schedule:"+name)
+	}
+	for key := range e.Saves {
+		r.Rows = append(r.Rows, "Family:"+key)
+	}
+	r.settle(q)
+	return r
+}
+
+// Survive remembers that a lock was lost while this process lived. Redis would otherwise
+// count the loss against the lock's jobs, as if they had killed the process.
+func (q *Queue) Survive(token string, ids []string) {
+	const most = 5 * ChunkJobs
+	q.survivedMu.Lock()
+	defer q.survivedMu.Unlock()
+	q.survived = append(append(q.survived, ids...), token)
+	q.survived = q.survived[max(len(q.survived)-most, 0):]
+}
+
+// TellSurvived passes on what Survive has remembered, if anything. After an error it still remembers.
+func (q *Queue) TellSurvived(ctx context.Context) error {
+	q.survivedMu.Lock()
+	names := q.survived
+	q.survived = nil
+	q.survivedMu.Unlock()
+	if len(names) == 0 {
+		return nil
+	}
+	_, err := transition[acted](ctx, q, surviveScript, &struct {
+		envelope `msgpack:",inline"`
+		Names    []string `msgpack:"names"`
+	}{Names: names})
+	if err != nil {
+		q.Survive(names[len(names)-1], names[:len(names)-1])
+	}
+	return err
 }

@@ -1,72 +1,34 @@
 package store
 
 import (
-	"encoding/binary"
 	"encoding/json"
-	"slices"
-	"strings"
 	"time"
-
-	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/stintjobs/stint/runner/job"
 )
 
-// Group is jobs that Redis moves together; see lua/lib/groups.lua.
-type Group struct {
-	State      string     `msgpack:"state"`
-	At         Time       `msgpack:"at"`
-	Seq        int64      `msgpack:"seq"`
-	IDs        string     `msgpack:"ids"` // packed
-	Noted      bool       `msgpack:"noted"`
-	Kind       string     `msgpack:"kind"`
-	Tenant     string     `msgpack:"tenant"`
-	Priority   int        `msgpack:"priority"`
-	Parent     string     `msgpack:"parent"`
-	Family     *Family    `msgpack:"family"`
+// Job is one stored job. Its options and its note are taken apart only when asked for.
+type Job struct {
+	Place
+	ID string
+	// Saved is the family that it heads, once it has been suspended.
+	Saved *Family
+	// LeaseMS is how soon it must start, if it was claimed under a rate limit.
+	LeaseMS int64
+
+	member       string
+	record, note string
+	parentID     string
+	holder       *holder // nil unless it was active when it was read
+}
+
+// holder is what an active job's lock knows.
+type holder struct {
 	Invocation string     `msgpack:"invocation"`
 	Progress   []Progress `msgpack:"progress"`
-
-	// Only a claim sets these.
-	Lane    string `msgpack:"lane"`
-	Cut     bool   `msgpack:"cut"`   // it was cut off last time
-	Solo    int    `msgpack:"solo"`  // how often it has died alone
-	RatedMS int64  `msgpack:"rated"` // the shortest window of the rate limits that it was claimed under
-	Times   `msgpack:",inline"`
 }
 
-// Family is a parent's view of its children; see lua/lib/families.lua.
-type Family struct {
-	Made      int    `msgpack:"made"`
-	Completed int    `msgpack:"completed"`
-	Failed    int    `msgpack:"failed"`
-	AllMade   bool   `msgpack:"allMade"`
-	Cursor    string `msgpack:"cursor"`
-	Reading   string `msgpack:"reading"`
-	Failure   string `msgpack:"failure"`
-}
-
-// Outstanding counts the children that have not ended.
-func (f *Family) Outstanding() int { return f.Made - f.Completed - f.Failed }
-
-// Job is one stored job. Its record and note are taken apart only when asked for.
-type Job struct {
-	*Group
-	ID  string
-	Seq int64
-
-	header, options, args string
-	note                  string
-}
-
-// The layout of a record: lua/lib/records.lua writes the header, and body the rest.
-const (
-	enqueuedOffset  = 13
-	fixedHeaderSize = 23
-	headerStrings   = 3
-	placeSize       = 7
-)
-
+// options is the rarer parts of a job's spec.
 type options struct {
 	Attempts     int           `msgpack:"attempts,omitempty"`
 	Delay        time.Duration `msgpack:"delay,omitempty"`
@@ -76,179 +38,91 @@ type options struct {
 	TraceParent  string        `msgpack:"trace,omitempty"`
 }
 
-// body is the options' length in two bytes, the options, and the arguments.
-func body(o options, args []byte) string {
-	if o == (options{}) {
-		return "\x00\x00" + string(args)
+// A record is the job's first place, its enqueue time in six bytes, and its body.
+// The body is the options' length in two bytes, the options, and the arguments.
+func appendBody(to []byte, o options, args []byte) []byte {
+	var packed string
+	if o != (options{}) {
+		packed = pack(o)
 	}
-	packed := pack(o)
-	return string(binary.BigEndian.AppendUint16(nil, uint16(len(packed)))) + packed + string(args)
+	return append(append(appendNumber(to, int64(len(packed)), 2), packed...), args...)
 }
 
-// setRecord leaves the job missing if the record is not one.
-func (j *Job) setRecord(record string) {
-	if len(record) < fixedHeaderSize {
-		return
-	}
-	rest := record[fixedHeaderSize:]
-	for range headerStrings {
-		_, rest, _ = strings.Cut(rest, "\x00")
-	}
-	// One byte holds the job's place in its group, two the options' length.
-	if len(rest) < 3 {
-		return
-	}
-	if end := 3 + int(rest[1])<<8 + int(rest[2]); end <= len(rest) {
-		j.header, j.options, j.args = record[:fixedHeaderSize], rest[3:end], rest[end:]
-	}
+// contents is a record taken apart.
+type contents struct {
+	first         Place
+	enqueuedAt    Time
+	options, args string
 }
 
-// jobs pairs groups with the records and notes that came with them.
-func (c contents) jobs(groups []Group) ([]Job, error) {
-	jobs, states := make([]Job, 0, len(c.records)), c.states
-	for g := range groups {
-		group := &groups[g]
-		var ids []string
-		if err := decode(group.IDs, &ids); err != nil {
-			return nil, err
-		}
-		for i, id := range ids {
-			j := Job{Group: group, ID: id, Seq: group.Seq + int64(i)}
-			record, _ := c.records[len(jobs)].(string)
-			j.setRecord(record)
-			if group.Noted {
-				state, _ := states[0].(string)
-				j.note, states = state[min(placeSize, len(state)):], states[1:]
+func (j *Job) contents() (c contents, ok bool) {
+	rest, ok := c.first.read(j.record)
+	if !ok || len(rest) < 8 || len(rest) < 8+int(number(rest[6:8])) {
+		return contents{}, false
+	}
+	argsAt := 8 + number(rest[6:8])
+	c.enqueuedAt, c.options, c.args = Time(number(rest[:6])), rest[8:argsAt], rest[argsAt:]
+	return c, true
+}
+
+// Args returns the job's arguments, or false if someone has deleted or overwritten its record.
+func (j *Job) Args() (string, bool) {
+	c, ok := j.contents()
+	return c.args, ok
+}
+
+// setState takes the note from the job's entry in the states hash, and returns the place there.
+func (j *Job) setState(state string) (place Place, ok bool) {
+	j.note, ok = place.read(state)
+	return place, ok
+}
+
+// attach gives jobs what a reply says of their families.
+func attach(jobs []Job, families map[string]*Family) {
+	for i := range jobs {
+		if j := &jobs[i]; len(families) > 0 {
+			if j.Saved = families[j.Family]; families[j.Parent] != nil {
+				j.parentID = families[j.Parent].ParentID
 			}
-			jobs = append(jobs, j)
 		}
 	}
-	return jobs, nil
-}
-
-// Missing reports whether someone has deleted or overwritten the job's record.
-func (j *Job) Missing() bool { return j.header == "" }
-
-// Args returns the job's arguments.
-func (j *Job) Args() string { return j.args }
-
-// NoteSize is the bytes of the job's history.
-func (j *Job) NoteSize() int { return len(j.note) }
-
-// Size is about how much memory the job holds.
-func (j *Job) Size() int { return len(j.args) + len(j.note) }
-
-// Entry is one element of a job's note.
-type Entry struct {
-	Ending     job.Ending `msgpack:"ending"`
-	At         Time       `msgpack:"at"`
-	DurationMS int64      `msgpack:"ms,omitempty"`
-	Invocation string     `msgpack:"by,omitempty"`
-	Error      string     `msgpack:"error,omitempty"`
-	Stack      string     `msgpack:"stack,omitempty"`
-	Spent      int        `msgpack:"spent,omitempty"` // attempts so far, if this entry spent one
-	Result     string     `msgpack:"result,omitempty"`
-}
-
-func (e *Entry) resets() bool { return e.Ending == job.EndRetried || e.Ending == job.EndPage }
-
-// Note is a job's history, oldest first.
-type Note []Entry
-
-const historyKept = 20
-
-// Note returns the job's history.
-func (j *Job) Note() Note {
-	if j.note == "" {
-		return nil
-	}
-	var note Note
-	for decoder := msgpack.NewDecoder(strings.NewReader(j.note)); ; {
-		var entry Entry
-		if decoder.Decode(&entry) != nil {
-			return note
-		}
-		note = append(note, entry)
-	}
-}
-
-// Spent counts the attempts used since the job was enqueued, was retried by a caller, or stored a page.
-func (n Note) Spent() int {
-	for _, entry := range slices.Backward(n) {
-		if entry.Spent > 0 || entry.resets() {
-			return entry.Spent
-		}
-	}
-	return 0
-}
-
-// With returns the note with one more entry and without its oldest ones.
-// The new entry carries the count of attempts, so that dropping others loses nothing.
-func (n Note) With(entry Entry) Note {
-	if !entry.resets() {
-		entry.Spent = max(entry.Spent, n.Spent())
-	}
-	n = append(slices.Clone(n[max(len(n)-historyKept+1, 0):]), entry)
-	for i := range len(n) - 1 {
-		n[i].Result = ""
-	}
-	return n
-}
-
-// Pack encodes the note. A script can add an entry by appending it.
-func (n Note) Pack() string {
-	var packed strings.Builder
-	for i := range n {
-		packed.WriteString(pack(&n[i]))
-	}
-	return packed.String()
-}
-
-var stateCodes = map[job.State]string{
-	job.Waiting: "w", job.Delayed: "d", job.Active: "a", job.WaitingChildren: "k",
-	job.Completed: "c", job.Failed: "f", job.Cancelled: "x",
-}
-
-func stateOf(code string) job.State {
-	for state, c := range stateCodes {
-		if c == code {
-			return state
-		}
-	}
-	return ""
 }
 
 // Record returns the job as users see it.
 func (j *Job) Record(queue string) job.Record {
-	return j.RecordAs(queue, stateOf(j.State), j.At, j.Note())
+	if j.holder != nil {
+		return j.RecordAs(queue, job.Active)
+	}
+	return j.RecordAs(queue, j.State.Public())
 }
 
-// RecordAs returns the job as users see it once it has reached another state, with another note.
-func (j *Job) RecordAs(queue string, state job.State, at Time, note Note) job.Record {
+// RecordAs returns the job as users see it in a state that it is known to have reached.
+func (j *Job) RecordAs(queue string, state job.State) job.Record {
+	note := j.Note()
+	c, _ := j.contents()
 	var o options
-	if j.options != "" {
-		_ = decode(j.options, &o) // unreadable options leave the kind's own in force
+	if c.options != "" {
+		_ = decode(c.options, &o) // unreadable options leave the kind's own in force
 	}
 	r := job.Record{
-		ID: j.ID, Queue: queue, Kind: j.Kind, State: state, Args: rawJSON(j.args), Priority: j.Priority, Tenant: j.Tenant,
-		ScheduledFor: o.ScheduledFor.Time(), AttemptsSpent: note.Spent(), Attempts: o.Attempts,
-		Backoff:    job.Backoff{Delay: o.Delay, Max: o.Max, Jitter: o.Jitter},
-		Invocation: j.Invocation, Parent: j.Parent, TraceParent: o.TraceParent,
-	}
-	if !j.Missing() {
-		r.EnqueuedAt = Time(binary.BigEndian.Uint64([]byte("\x00\x00" + j.header[enqueuedOffset:enqueuedOffset+6]))).Time()
+		ID: j.ID, Queue: queue, Kind: j.Kind, State: state, Args: rawJSON(c.args), Priority: j.Priority, Tenant: j.Tenant,
+		EnqueuedAt: c.enqueuedAt.Time(), ScheduledFor: o.ScheduledFor.Time(), AttemptsSpent: note.Spent(), Attempts: o.Attempts,
+		Backoff: job.Backoff{Delay: o.Delay, Max: o.Max, Jitter: o.Jitter}, Parent: j.parentID, TraceParent: o.TraceParent,
 	}
 	if state == job.Delayed {
-		r.DueAt = at.Time()
+		r.DueAt = j.At.Time()
 	} else if state.Ended() {
-		r.EndedAt = at.Time()
+		r.EndedAt = j.At.Time()
 	}
-	if f := j.Family; f != nil {
+	if f := j.Saved; f != nil {
 		r.Children = &job.Children{Made: f.Made, Completed: f.Completed, Failed: f.Failed, AllMade: f.AllMade}
 	}
-	for _, p := range j.Progress {
-		if p.Seq == j.Seq {
-			r.Progress = job.Progress{Done: p.Done, Total: p.Total}
+	if j.holder != nil {
+		r.Invocation = j.holder.Invocation
+		for _, p := range j.holder.Progress {
+			if p.Ticket == j.Ticket {
+				r.Progress = job.Progress{Done: p.Done, Total: p.Total}
+			}
 		}
 	}
 	for _, e := range note[max(len(note)-historyKept, 0):] {
@@ -260,6 +134,15 @@ func (j *Job) RecordAs(queue string, state job.State, at Time, note Note) job.Re
 		}
 	}
 	return r
+}
+
+// Records returns jobs as users see them.
+func (q *Queue) Records(jobs []Job) []job.Record {
+	records := make([]job.Record, len(jobs))
+	for i := range jobs {
+		records[i] = jobs[i].Record(q.settings.Name)
+	}
+	return records
 }
 
 func rawJSON(text string) json.RawMessage {

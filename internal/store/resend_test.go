@@ -26,22 +26,24 @@ func TestAResentEnqueueIsRecognisedThoughItsJobsHaveRunAndGone(t *testing.T) {
 	_, err = q.Enqueue(t.Context(), &chunk)
 	check(err)
 	exchange := &Exchange{
-		Caller: NewCaller(), LockForMS: 600_000,
-		Want: Want{TimeoutsMS: map[string]int64{"a": 1}, LeftMS: 1, Slots: 1, Jobs: 1, Bytes: 1},
+		Lock: NewCaller(), LockForMS: 600_000,
+		Want: Want{Kinds: []string{"a"}, Access: []string{"yy"}, CostsUS: []int64{0}, Slots: 1, Jobs: 1, Bytes: 1},
 	}
-	exchange.Call = 1
+	exchange.Lock.Call = 1
 	claimed, err := q.Exchange(t.Context(), exchange)
 	check(err)
-	exchange.Call, exchange.Open = 2, true
-	exchange.Settle = []Settlement{{Span: Span{claimed.Claimed[0].Seq, 1}, Verdict: Completed}}
+	exchange.Lock.Call, exchange.Open = 2, true
+	exchange.Settle = []Outcome{{Job: &claimed.Claimed[0], Verdict: Complete}}
 	_, err = q.Exchange(t.Context(), exchange)
+	check(err)
+	_, err = q.Exchange(t.Context(), &Exchange{Lock: Caller{"tidier", 1}})
 	check(err)
 
 	q.callers[0].Call-- // so the next enqueue is the first one again, to the byte
 	_, err = q.Enqueue(t.Context(), &chunk)
 	check(err)
 	stats, err := q.Stats(t.Context())
-	if check(err); stats.Counts != (Counts{}) || stats.Totals.Completed != 1 {
-		t.Errorf("the counts are %+v and the totals %+v, want one job run and none left", stats.Counts, stats.Totals)
+	if check(err); stats.Queue.Counts != (Counts{}) || stats.Totals.Completed != 1 {
+		t.Errorf("the counts are %+v and the totals %+v, want one job run and none left", stats.Queue.Counts, stats.Totals)
 	}
 }

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/stintjobs/stint/internal/batch"
 	"github.com/stintjobs/stint/runner/job"
 )
 
@@ -28,7 +30,10 @@ type Queue struct {
 
 	callersMu sync.Mutex
 	callers   []*Caller // idle ones
-	enqueues  combiner
+	enqueues  batch.Group[*Chunk, enqueued]
+
+	survivedMu sync.Mutex
+	survived   []string // see [Queue.Survive]
 }
 
 // Settings is a queue's configuration, with its defaults filled in.
@@ -36,31 +41,11 @@ type Settings struct {
 	Name       string
 	Policy     job.Policy
 	Keep       Keep
-	Limits     map[string]Limit // by scope
+	Limits     map[Scope]Limit
 	Wake       func(context.Context) error
 	Fleet      int // the most invocations at once, or 0 for any number
 	Logger     *slog.Logger
 	OwnsClient bool
-}
-
-// Keep is the retention rules. Cancelled jobs follow those for failed ones.
-type Keep struct {
-	Completed KeepRule `msgpack:"completed"`
-	Failed    KeepRule `msgpack:"failed"`
-}
-
-// KeepRule bounds the jobs kept in one state.
-type KeepRule struct {
-	Count int   `msgpack:"count"`
-	AgeMS int64 `msgpack:"age"`
-	Bytes int64 `msgpack:"bytes,omitempty"`
-}
-
-// Limit bounds one scope's jobs.
-type Limit struct {
-	Concurrency int   `msgpack:"concurrency,omitempty"`
-	Rate        int   `msgpack:"rate,omitempty"`
-	PerMS       int64 `msgpack:"per,omitempty"`
 }
 
 var queueName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
@@ -71,6 +56,7 @@ func New(client redis.UniversalClient, settings Settings) (*Queue, error) {
 		return nil, fmt.Errorf("queue name %q: use up to 64 letters, digits, '_', '.' and '-', and start with a letter or digit", settings.Name)
 	}
 	q := &Queue{client: client, settings: settings, keys: Keys(settings.Name), ignoresDeadlines: true}
+	q.enqueues.Most, q.enqueues.Send = batch.Size{Items: ChunkJobs, Bytes: ChunkBytes}, q.enqueueTogether
 	switch c := client.(type) {
 	case *redis.Client:
 		q.ignoresDeadlines = !c.Options().ContextTimeoutEnabled
@@ -80,9 +66,9 @@ func New(client redis.UniversalClient, settings Settings) (*Queue, error) {
 	return q, nil
 }
 
-// Keys returns all of a queue's keys, in the order in which lua/lib/base.lua names them.
+// Keys returns all of a queue's keys, in the order in which lua/lib/prelude.lua names them.
 func Keys(queue string) []string {
-	keys := []string{"rows", "jobs", "states", "index", "invocations", "minutes"}
+	keys := []string{"rows", "jobs", "states", "views"}
 	for i, key := range keys {
 		keys[i] = "stint:{" + queue + "}:" + key
 	}
@@ -98,9 +84,9 @@ func (q *Queue) Client() redis.UniversalClient { return q.client }
 // Logger returns where the queue reports what it cannot return.
 func (q *Queue) Logger() *slog.Logger { return cmp.Or(q.settings.Logger, slog.Default()) }
 
-// Remove deletes all of the queue's keys at once. Redis frees their memory in the background.
-func (q *Queue) Remove(ctx context.Context) error {
-	return explain(q.client.Unlink(ctx, q.keys...).Err())
+// Remove deletes all of the queue's keys, and any others given, at once. Redis frees their memory in the background.
+func (q *Queue) Remove(ctx context.Context, others ...string) error {
+	return explain(q.client.Unlink(ctx, slices.Concat(q.keys, others)...).Err())
 }
 
 // Info returns one section of INFO, from the server that holds this queue.
@@ -150,12 +136,4 @@ func (t Time) Time() time.Time {
 		return time.Time{}
 	}
 	return time.UnixMilli(int64(t)).UTC()
-}
-
-// NewLimit returns a limit whose window is a second unless per says otherwise.
-func NewLimit(concurrency, rate int, per time.Duration) Limit {
-	if rate == 0 {
-		return Limit{Concurrency: concurrency}
-	}
-	return Limit{Concurrency: concurrency, Rate: rate, PerMS: Millis(cmp.Or(per, time.Second))}
 }

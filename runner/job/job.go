@@ -86,14 +86,14 @@ func (j Job) Attempts(n int) Job { j.spec.Attempts = n; return j }
 func (j Job) Backoff(b Backoff) Job { j.spec.Backoff = b; return j }
 
 // Debounce runs the job once its key has been quiet for the given time, which may be zero.
-// It cancels the job of this kind and key that is still waiting, and does not start
+// It cancels the job of this kind, tenant and key that is still waiting, and does not start
 // while one is running: at most one runs, and one waits with the newest arguments.
 func (j Job) Debounce(key string, quiet time.Duration) Job {
 	j.spec.Debounce = Window{key, quiet}
 	return j.needKey("debounce.key", key)
 }
 
-// Throttle accepts one job of this kind and key per window. The rest are duplicates of it.
+// Throttle accepts one job of this kind, tenant and key per window. The rest are duplicates of it.
 func (j Job) Throttle(key string, window time.Duration) Job {
 	j.spec.Throttle = Window{key, window}
 	return j.needKey("throttle.key", key)

@@ -87,7 +87,7 @@ type Children struct {
 // Attempt is one entry in a job's history.
 type Attempt struct {
 	Ending Ending `json:"ending"`
-	// StartedAt is when the handler was called. For a killed attempt it is when the job was claimed.
+	// StartedAt is when the handler was called. For a killed attempt it is when its invocation was last heard from.
 	StartedAt  time.Time `json:"started_at"`
 	DurationMS int64     `json:"duration_ms"`
 	// Invocation is the invocation's id: on Lambda, the request id.

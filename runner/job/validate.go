@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -15,8 +16,10 @@ import (
 const (
 	MaxArgsBytes   = 1 << 20
 	MaxResultBytes = 256 << 10
-	MaxNameBytes   = 256 // an id, a kind, a tenant or a key
-	MaxDelay       = 3653 * 24 * time.Hour
+	// MaxDepth is how deeply arguments and results may nest. Listings wrap them, and JSON readers give up on great depths.
+	MaxDepth     = 1000
+	MaxNameBytes = 256 // an id, a kind, a tenant or a key
+	MaxDelay     = 3653 * 24 * time.Hour
 )
 
 // ErrTooLarge is wrapped by every error about a limit on size.
@@ -41,6 +44,8 @@ func (s *Spec) validate() error {
 		return invalid("kind", "is missing")
 	case len(s.Args) > MaxArgsBytes:
 		return &FieldError{Field: "args", Err: fmt.Errorf("%w: %d bytes, and the limit is 1 MiB", ErrTooLarge, len(s.Args))}
+	case CheckDepth(s.Args) != nil:
+		return &FieldError{Field: "args", Err: CheckDepth(s.Args)}
 	case s.Priority < math.MinInt32 || s.Priority > math.MaxInt32:
 		return invalid("priority", "must be from -2147483648 to 2147483647")
 	case s.Attempts < 0:
@@ -95,6 +100,29 @@ func CheckName(field, name string) error {
 		return invalid(field, "is not valid UTF-8, or holds the replacement character U+FFFD")
 	case strings.ContainsFunc(name, unicode.IsControl):
 		return invalid(field, "holds a control character")
+	}
+	return nil
+}
+
+// CheckDepth returns an error wrapping [ErrTooLarge] if some JSON nests deeper than [MaxDepth].
+func CheckDepth(text []byte) error {
+	if len(text) <= MaxDepth || bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= MaxDepth {
+		return nil
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == ']' || c == '}'):
+			depth--
+		case !quoted && (c == '[' || c == '{'):
+			if depth++; depth > MaxDepth {
+				return fmt.Errorf("%w: it nests over %d deep", ErrTooLarge, MaxDepth)
+			}
+		}
 	}
 	return nil
 }

@@ -2,11 +2,11 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/internal/upgrade"
 	"github.com/stintjobs/stint/runner/job"
 )
 
@@ -26,30 +26,16 @@ func (q *Queue) Retry(ctx context.Context, id string) error {
 
 // RunAgain makes sure that a job with an id runs at least once more, whatever has become of it.
 // It leaves a waiting or delayed job alone, retries a failed or cancelled one, and enqueues
-// anew one that completed or is gone. An active job is [ErrWrongState]. It is safe to repeat.
+// anew one that completed or is gone. An active job is [ErrWrongState]. It is safe to repeat,
+// and to call from several places at once.
 func (q *Queue) RunAgain(ctx context.Context, j job.Job) error {
 	spec, err := j.Spec()
 	if err != nil {
 		return err
 	}
-	record, err := q.Get(ctx, spec.ID)
-	switch {
-	case err != nil && !errors.Is(err, ErrNotFound):
-		return err
-	case record.State == job.Failed || record.State == job.Cancelled:
-		return q.Retry(ctx, spec.ID)
-	case err == nil && record.State != job.Completed && record.State != job.Active:
-		return nil
-	}
-	if err := q.Delete(ctx, spec.ID); err != nil && !errors.Is(err, ErrNotFound) {
-		return err
-	}
-	receipts, err := q.Enqueue(ctx, j)
-	if err == nil && receipts[0].Duplicate {
-		// A parent still keeps the old record, and with it the id.
-		_, err = q.Enqueue(ctx, j.ID(""))
-	}
-	return err
+	var chunk store.Chunk
+	chunk.Add(&spec, newIDs().next(), store.OriginOf(ctx))
+	return q.thenWake(ctx, q.store().RunAgain(ctx, &chunk))
 }
 
 // RunNow makes a delayed job due.
@@ -125,7 +111,9 @@ func (q *Queue) Empty(ctx context.Context) (int, error) {
 
 // Remove deletes all that Redis holds of the queue, at once. Invocations at work lose their locks and stop.
 // To the outbox this looks like data loss: it offers its unfinished jobs again.
-func (q *Queue) Remove(ctx context.Context) error { return q.store().Remove(ctx) }
+func (q *Queue) Remove(ctx context.Context) error {
+	return q.store().Remove(ctx, upgrade.OldKeys(q.Name())...)
+}
 
 // thenWake follows an action that may have made jobs runnable.
 func (q *Queue) thenWake(ctx context.Context, err error) error {

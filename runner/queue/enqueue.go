@@ -1,12 +1,11 @@
 package queue
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/base32"
+	"encoding/binary"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner/job"
@@ -25,30 +24,29 @@ type Receipt struct {
 // an error then comes with the receipts of the chunks before it. After [ErrUnavailable] the last
 // chunk may have been stored: give jobs ids if you will enqueue them again.
 func (q *Queue) Enqueue(ctx context.Context, jobs ...job.Job) ([]Receipt, error) {
-	for i := range jobs {
-		if _, err := jobs[i].Spec(); err != nil {
-			if len(jobs) > 1 {
-				err = fmt.Errorf("job %d of %d: %w", i+1, len(jobs), err)
+	if len(jobs) > store.ChunkJobs { // the first chunk must not be stored if a later one is invalid
+		for i := range jobs {
+			if _, err := specOf(jobs, i); err != nil {
+				return nil, err
 			}
-			return nil, err
 		}
 	}
-
-	receipts := make([]Receipt, 0, len(jobs))
-	origin, idPrefix := store.OriginOf(ctx), strings.ToLower(rand.Text()[:18])
-	for len(receipts) < len(jobs) {
-		var chunk store.Chunk
-		stored := len(receipts)
-		for i := stored; i < len(jobs); i++ {
-			spec, _ := jobs[i].Spec()
-			if !chunk.Fits(&spec) {
-				break
+	receipts, origin, ids := make([]Receipt, 0, len(jobs)), store.OriginOf(ctx), newIDs()
+	for stored := 0; stored < len(jobs); stored = len(receipts) {
+		chunk, full := store.NewChunk(len(jobs)-stored), false
+		for i := stored; i < min(len(jobs), stored+store.ChunkJobs); i++ {
+			spec, err := specOf(jobs, i)
+			if err != nil {
+				return nil, err
 			}
-			id := cmp.Or(spec.ID, idPrefix+strconv.FormatInt(int64(i), 36))
-			chunk.Add(&spec, id, origin)
-			receipts = append(receipts, Receipt{ID: id})
+			if full = full || !chunk.Fits(&spec); !full {
+				if receipts = append(receipts, Receipt{ID: spec.ID}); spec.ID == "" {
+					receipts[i].ID = ids.next()
+				}
+				chunk.Add(&spec, receipts[i].ID, origin)
+			}
 		}
-		duplicates, err := q.store().Enqueue(ctx, &chunk)
+		duplicates, err := q.store().Enqueue(ctx, chunk)
 		if err != nil {
 			return receipts[:stored], err
 		}
@@ -57,4 +55,29 @@ func (q *Queue) Enqueue(ctx context.Context, jobs ...job.Job) ([]Receipt, error)
 		}
 	}
 	return receipts, nil
+}
+
+func specOf(jobs []job.Job, i int) (job.Spec, error) {
+	spec, err := jobs[i].Spec()
+	if err != nil && len(jobs) > 1 {
+		err = fmt.Errorf("job %d of %d: %w", i+1, len(jobs), err)
+	}
+	return spec, err
+}
+
+// ids makes the ids of one call's jobs. They count up from 70 random bits, and so are 14 characters, which
+// Redis stores in its smallest allocation.
+type ids [9]byte
+
+var idEncoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
+
+func newIDs() *ids {
+	var first ids
+	_, _ = rand.Read(first[:]) // it never fails
+	return &first
+}
+
+func (n *ids) next() string {
+	binary.BigEndian.PutUint64(n[1:], binary.BigEndian.Uint64(n[1:])+4) // the last two bits are not shown
+	return string(idEncoding.AppendEncode(make([]byte, 0, 16), n[:])[:14])
 }

@@ -13,7 +13,11 @@ import (
 
 // Get returns a job's record.
 func (q *Queue) Get(ctx context.Context, id string) (job.Record, error) {
-	return q.store().Get(ctx, id)
+	j, err := q.store().Get(ctx, id)
+	if err != nil {
+		return job.Record{}, err
+	}
+	return j.Record(q.Name()), nil
 }
 
 // Wait returns a job's record once the job has ended. If ctx ends first, it returns the
@@ -62,7 +66,7 @@ func (q *Queue) List(ctx context.Context, f Filter, p Paging) (Page, error) {
 	if err := f.validate(job.States()...); err != nil {
 		return Page{}, err
 	}
-	return q.list(ctx, store.Listing{State: f.State, Kind: f.Kind}, p)
+	return q.page(p, func(limit int) (store.Page, error) { return q.store().List(ctx, f.State, f.Kind, p.Cursor, limit) })
 }
 
 // ChildSet is a part of a parent's children.
@@ -81,17 +85,19 @@ func (q *Queue) Children(ctx context.Context, parent string, which ChildSet, p P
 	if parent == "" || which != LiveChildren && which != EndedChildren && which != FailedChildren {
 		return Page{}, fmt.Errorf("%w: ask for the live, ended or failed children of a job", ErrBadFilter)
 	}
-	return q.list(ctx, store.Listing{Parent: parent, Which: string(which)}, p)
+	return q.page(p, func(limit int) (store.Page, error) {
+		stored, err := q.store().Get(ctx, parent)
+		if err != nil {
+			return store.Page{}, err
+		}
+		return q.store().Children(ctx, stored, store.ChildSet(which), p.Cursor, limit)
+	})
 }
 
-func (q *Queue) list(ctx context.Context, l store.Listing, p Paging) (Page, error) {
+func (q *Queue) page(p Paging, read func(limit int) (store.Page, error)) (Page, error) {
 	if p.Limit < 0 || p.Limit > store.ChunkJobs {
 		return Page{}, fmt.Errorf("%w: the limit must be from 1 to %d", ErrBadFilter, store.ChunkJobs)
 	}
-	l.Cursor, l.Limit = p.Cursor, cmp.Or(p.Limit, 50)
-	jobs, next, more, err := q.store().List(ctx, l)
-	if !more {
-		next = ""
-	}
-	return Page{Jobs: q.store().Records(jobs), Next: next}, err
+	page, err := read(cmp.Or(p.Limit, 50))
+	return Page{Jobs: q.store().Records(page.Jobs), Next: page.Next}, err
 }

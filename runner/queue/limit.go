@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -21,6 +22,11 @@ type Limit struct {
 	Per  time.Duration
 }
 
+// Redis's Lua cannot hold every 64-bit number.
+const maxLimit = math.MaxInt32
+
+var errTooHigh = errors.New("is over 2147483647; zero sets no bound")
+
 // Validate returns a [*job.FieldError] for a value that makes no sense.
 func (l Limit) Validate() error {
 	switch {
@@ -28,6 +34,10 @@ func (l Limit) Validate() error {
 		return &job.FieldError{Field: "concurrency", Err: errors.New("is negative")}
 	case l.Rate < 0:
 		return &job.FieldError{Field: "rate", Err: errors.New("is negative")}
+	case l.Concurrency > maxLimit:
+		return &job.FieldError{Field: "concurrency", Err: errTooHigh}
+	case l.Rate > maxLimit:
+		return &job.FieldError{Field: "rate", Err: errTooHigh}
 	case l.Per < 0 || l.Per > job.MaxDelay:
 		return &job.FieldError{Field: "per", Err: errors.New("must be from 0 to 10 years")}
 	case l.Per > 0 && l.Rate == 0:
@@ -73,7 +83,7 @@ func (q *Queue) SetLimit(ctx context.Context, scope Scope, limit Limit) error {
 	if limit != (Limit{}) {
 		stored = new(store.NewLimit(limit.Concurrency, limit.Rate, limit.Per))
 	}
-	return q.thenWake(ctx, q.store().SetLimit(ctx, string(scope), stored))
+	return q.thenWake(ctx, q.store().SetLimit(ctx, store.ScopeOf(string(scope)), stored))
 }
 
 // Pause stops jobs from being claimed. Those already claimed finish, and new ones can still be enqueued.
@@ -91,5 +101,5 @@ func (q *Queue) setPaused(ctx context.Context, scope Scope, paused bool) error {
 	if err := scope.validate(); err != nil {
 		return err
 	}
-	return q.store().SetPaused(ctx, string(scope), paused)
+	return q.store().SetPaused(ctx, store.ScopeOf(string(scope)), paused)
 }

@@ -50,12 +50,13 @@ func claim(t *testing.T, q *queue.Queue, n int) (names []string) {
 	t.Helper()
 	s := (*store.Queue)(q)
 	reply, err := s.Exchange(t.Context(), &store.Exchange{
-		Caller: store.NewCaller(), LockForMS: time.Hour.Milliseconds(), Keep: s.Settings().Keep,
-		Want: store.Want{TimeoutsMS: map[string]int64{"note": 1, "memo": 1}, LeftMS: 1, Slots: n, Jobs: n, Bytes: 1 << 20},
+		Lock: store.Caller{Token: store.NewCaller().Token, Call: 1}, LockForMS: time.Hour.Milliseconds(),
+		Want: store.Want{Kinds: []string{"note", "memo"}, Access: []string{"yy", "yy"}, CostsUS: []int64{0, 0}, Slots: n, Jobs: n, Bytes: 1 << 20},
 	})
 	must(t, err)
 	for _, j := range reply.Claimed {
-		names = append(names, j.Args()[1:len(j.Args())-1])
+		args, _ := j.Args()
+		names = append(names, args[1:len(args)-1])
 	}
 	return names
 }
@@ -90,9 +91,9 @@ func TestAnUrgentJobIsNextAfterARetryADelayOrAStall(t *testing.T) {
 
 func TestExtremePrioritiesAreFirstInFirstOutAcrossKindsAfterBillionsOfJobs(t *testing.T) {
 	q := open(t)
-	root, err := msgpack.Marshal(map[string]float64{"seq": 1<<42 - 7})
+	root, err := msgpack.Marshal(map[string]float64{"ticket": 1<<52 - 7})
 	must(t, err)
-	must(t, (*store.Queue)(q).Client().HSet(t.Context(), store.Keys(q.Name())[0], "queue", root).Err())
+	must(t, (*store.Queue)(q).Client().HSet(t.Context(), store.Keys(q.Name())[0], "Queue", root).Err())
 
 	var want []string
 	for i := range 5 {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,6 +29,9 @@ var (
 	ErrEvicts = store.ErrEvicts
 	// ErrNewerFormat means that a later release of stint has written this queue.
 	ErrNewerFormat = store.ErrNewerFormat
+	// ErrOlderFormat means that an earlier release has written this queue. Jobs can be enqueued, and all else
+	// works once a runner of this release, or stint migrate, has upgraded it.
+	ErrOlderFormat = store.ErrOlderFormat
 	// ErrNotFound means that the job never existed, was deleted, or has passed out of retention.
 	ErrNotFound = store.ErrNotFound
 	// ErrWrongState means that the job is in a state to which the action does not apply.
@@ -69,9 +73,10 @@ type Retention struct {
 	Completed      int           // 10,000
 	CompletedAge   time.Duration // 24 hours
 	CompletedBytes int64         // 32 MiB of arguments, results and history
-	// Failed and FailedAge apply to failed jobs and, counted apart, to cancelled ones.
-	Failed    int           // 100,000
-	FailedAge time.Duration // 14 days
+	// These apply to failed jobs and, counted apart, to cancelled ones.
+	Failed      int           // 100,000
+	FailedAge   time.Duration // 14 days
+	FailedBytes int64         // 1 KiB for each job that Failed allows, and at least 32 MiB
 }
 
 // KeepNone is a count in [Retention] that drops jobs as soon as they end.
@@ -108,9 +113,10 @@ func New(client redis.UniversalClient, config Config) (*Queue, error) {
 		return nil, fmt.Errorf("queue configuration: %w", err)
 	}
 	keep := config.Retention
+	failed := max(cmp.Or(keep.Failed, 100_000), 0)
 	settings := store.Settings{
 		Name: cmp.Or(config.Name, "default"), Policy: config.Policy, Fleet: config.MaxInvocations, Logger: config.Logger,
-		Limits: map[string]store.Limit{},
+		Limits: map[store.Scope]store.Limit{},
 		Keep: store.Keep{
 			Completed: store.KeepRule{
 				Count: max(cmp.Or(keep.Completed, 10_000), 0),
@@ -118,14 +124,15 @@ func New(client redis.UniversalClient, config Config) (*Queue, error) {
 				Bytes: cmp.Or(keep.CompletedBytes, 32<<20),
 			},
 			Failed: store.KeepRule{
-				Count: max(cmp.Or(keep.Failed, 100_000), 0),
+				Count: failed,
+				Bytes: cmp.Or(keep.FailedBytes, max(min(int64(failed), math.MaxInt32)<<10, 32<<20)),
 				AgeMS: store.Millis(cmp.Or(keep.FailedAge, 14*24*time.Hour)),
 			},
 		},
 	}
 	for scope, limit := range map[Scope]Limit{WholeQueue: config.Limit, EachTenant: config.TenantLimit} {
 		if limit != (Limit{}) {
-			settings.Limits[string(scope)] = store.NewLimit(limit.Concurrency, limit.Rate, limit.Per)
+			settings.Limits[store.ScopeOf(string(scope))] = store.NewLimit(limit.Concurrency, limit.Rate, limit.Per)
 		}
 	}
 	if config.Waker != nil {
@@ -140,7 +147,7 @@ func (c *Config) validate() error {
 	switch {
 	case c.MaxInvocations < 0:
 		return errors.New("MaxInvocations is negative")
-	case min(keep.Completed, keep.Failed) < KeepNone || min(keep.CompletedAge, keep.FailedAge) < 0 || keep.CompletedBytes < 0:
+	case min(keep.Completed, keep.Failed) < KeepNone || min(keep.CompletedAge, keep.FailedAge) < 0 || min(keep.CompletedBytes, keep.FailedBytes) < 0:
 		return errors.New("a bound in Retention is negative")
 	}
 	return cmp.Or(c.Policy.Validate(), c.Limit.Validate(), c.TenantLimit.Validate())

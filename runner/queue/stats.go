@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner/job"
 )
 
@@ -108,27 +110,51 @@ func (q *Queue) Stats(ctx context.Context) (Stats, error) {
 		return Stats{}, err
 	}
 	stats := Stats{
-		Queue: q.Name(), Now: s.Now.Time(), Counts: Counts(s.Counts), Paused: s.Paused, PausedTenants: s.PausedTenants, Totals: Tally(s.Totals),
-		OldestWaiting: s.Oldest.Time(), NextDue: s.NextDue.Time(), LastInvocation: s.Seen.Time(), LastTick: s.Ticked.Time(), Invocations: s.Fleet,
+		Queue: q.Name(), Now: s.Now.Time(), Counts: countsOf(s.Queue.Counts), Paused: s.Queue.Paused, Totals: Tally(s.Totals),
+		OldestWaiting: s.Oldest.Time(), LastInvocation: s.Queue.Seen.Time(), LastTick: s.Queue.Ticked.Time(), Invocations: s.Fleet,
 		Kinds: []KindStats{}, Limits: []StoredLimit{}, Schedules: []ScheduleStats{},
 	}
-	for _, k := range s.Kinds {
-		kind := KindStats{Kind: k.Name, Counts: Counts(k.Counts), Paused: k.Paused, ExpectedMS: k.ExpectMS, LastHandled: k.Handled.Time()}
-		if k.HeldUntil > s.Now {
-			kind.HeldUntil = k.HeldUntil.Time()
-		}
-		stats.Kinds = append(stats.Kinds, kind)
+	if stats.Counts.Delayed > 0 {
+		stats.NextDue = s.Queue.First.Delayed.Time()
 	}
-	for _, l := range s.Limits {
-		stats.Limits = append(stats.Limits, StoredLimit{Scope(l.Scope), l.Concurrency, l.Rate, l.PerMS})
+	stats.addLimit(WholeQueue, s.Queue.Limit)
+	stats.addLimit(EachTenant, s.Queue.EachTenant)
+	for scope, row := range s.Scopes {
+		stats.addLimit(Scope(scope.Public()), row.Limit)
+		switch sort, name, _ := strings.Cut(scope.Public(), ":"); {
+		case sort == "kind":
+			kind := KindStats{Kind: name, Counts: countsOf(row.Counts), Paused: row.Paused, ExpectedMS: row.ExpectMS, LastHandled: row.Handled.Time()}
+			if row.HeldUntil > s.Now {
+				kind.HeldUntil = row.HeldUntil.Time()
+			}
+			stats.Kinds = append(stats.Kinds, kind)
+		case row.Paused:
+			stats.PausedTenants = append(stats.PausedTenants, name)
+		}
 	}
 	for _, c := range s.Schedules {
 		stats.Schedules = append(stats.Schedules, ScheduleStats{
 			Name: c.Name, When: c.Spec, Kind: c.Kind, Next: c.Next.Time(), LastFired: c.Last.Time(), LastJob: c.LastJob, LastSeen: c.Checked.Time(),
 		})
 	}
+	slices.Sort(stats.PausedTenants)
 	slices.SortFunc(stats.Kinds, func(a, b KindStats) int { return cmp.Compare(a.Kind, b.Kind) })
 	slices.SortFunc(stats.Limits, func(a, b StoredLimit) int { return cmp.Compare(a.Scope, b.Scope) })
 	slices.SortFunc(stats.Schedules, func(a, b ScheduleStats) int { return cmp.Compare(a.Name, b.Name) })
 	return stats, nil
+}
+
+func (s *Stats) addLimit(scope Scope, l *store.Limit) {
+	if l != nil {
+		s.Limits = append(s.Limits, StoredLimit{scope, l.Concurrency, l.Rate, l.PerMS})
+	}
+}
+
+func countsOf(c store.Counts) Counts {
+	return Counts{
+		Waiting: c.InCutOffLane + c.InLane + c.KeyParked + c.TenantParked + c.InSuspectLane,
+		Delayed: c.Delayed, Active: c.Held, WaitingChildren: c.Suspended,
+		Completed: c.Completed + c.CompletedChildren, Failed: c.Failed + c.FailedChildren,
+		Cancelled: c.Cancelled + c.CancelledChildren + c.Replaced,
+	}
 }

@@ -1,17 +1,14 @@
--- Returns a page of the cancelled jobs that no runner's hook has been given yet.
+-- Moves the mark up to which a runner's hook has been given the cancelled jobs. Of runners that race, one wins.
 --
---   limit
+--   was          the ticket that Go saw as the mark
+--   ticket, at   the new mark
 
-return script.transition(function()
-  local read = groups.reader(groups.byTime(CANCELLED, ''), root.announced and root.announced.key)
-  local tooNew = false
-  -- More jobs may yet be cancelled within this millisecond, and sort before the cursor.
-  local function settled(wanted)
-    local group = read(wanted)
-    tooNew = group and group.at >= now
-    return not tooNew and group or nil
+local script = require 'script'
+
+return script.change(function()
+  if (queue.announced or 0) ~= request.was then
+    return { refused = true }
   end
-  local shown, cursor, more = pages.fill(settled, root.announced, request.limit)
-  root.announced, root.unannounced = cursor, more or tooNew or nil
-  return { groups = shown, more = root.unannounced }
+  queue.announced, queue.announcedAt = request.ticket, request.at
+  return { count = 1 }
 end)

@@ -1,27 +1,51 @@
--- Does one of lib/actions.lua to one job. The reply's `result` is 'done', 'missing' or 'refused'.
+-- Does one of lib/actions.lua to one job or to many. The reply has how many it applied to, and the
+-- `state` of one that it did not apply to.
 --
---   action, id
+--   action    'cancel', 'promote', 'retry' or 'delete'
+--   id        the one job. Deleting it frees its id, even if only a tombstone is left.
+--   members   or the members of many jobs, as Go has listed them. Those that have moved since are left alone.
 
-local function free(id)
-  local place = records.read(STATES, { id })[1]
-  if not place or string.sub(place, 1, 1) ~= TAKEN then
-    return false
+local actions = require 'actions'
+local admit = require 'admit'
+local db = require 'db'
+local locks = require 'locks'
+local moves = require 'moves'
+local places = require 'places'
+local script = require 'script'
+
+local function listed()
+  local jobs, unmoved = {}, {}
+  for i, member in ipairs(request.members) do
+    jobs[i] = places.parse(member)
   end
-  records.deleteStates({ id })
-  return true
+  for _, job in ipairs(locks.check(jobs)) do
+    append(unmoved, not job.held and not job.retired and job or nil)
+  end
+  return unmoved
 end
 
-return script.transition(function()
-  local action = request.action
-  local group, seq, lock = jobs.find(request.id)
-  if not group then
-    return { result = action == 'delete' and free(request.id) and 'done' or 'missing' }
-  elseif not actions.allows(action, group) then
-    return { result = 'refused', state = group.state }
-  elseif lock then
-    locks.cancel(lock, seq)
-  else
-    actions[action](groups.take(group, seq, 1), 'cancelled by a caller')
+local function freeTombstone()
+  local taken = sub(redis.call('HGET', STATES, request.id) or '', 1, 1) == admit.TAKEN
+  append(db.statesGone, taken and request.id or nil)
+  return taken
+end
+
+return script.change(function()
+  local jobs, reply = request.members and listed() or locks.find({ request.id }), { count = 0 }
+  for _, job in ipairs(jobs) do
+    moves.want(job)
   end
-  return { result = 'done', pending = families.sweeping }
+  for _, job in ipairs(jobs) do
+    if actions[request.action](job) then
+      reply.count = reply.count + 1
+    else
+      reply.state = job.held and ACTIVE or job.state
+    end
+  end
+  if request.id and #jobs == 0 and request.action == 'delete' and freeTombstone() then
+    reply.count = 1
+  end
+  moves.resumeParents()
+  reply.sweeps = queue.sweeps
+  return reply
 end)

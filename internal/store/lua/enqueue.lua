@@ -1,15 +1,31 @@
 -- Stores new jobs: all of them or, on a full Redis, none.
 --
---   batches   see lib/admit.lua; with none, the script only asks whether Redis is full
---   fleet     if set, the most invocations allowed at once; `wake` in the reply asks Go to start one
---   soon      how far ahead a delayed job is still worth a wake
+--   offer   see lib/admit.lua
+--   fleet   if set, the most invocations allowed at once; `wake` in the reply then asks Go to start one
+--   soon    how far ahead a job is still worth a wake
 
-db.admitting = true
-local batches = request.batches or NONE
-jobs.prepareAll(batches)
+local admit = require 'admit'
+local db = require 'db'
+local fleet = require 'fleet'
+local rows = require 'rows'
+local script = require 'script'
 
-return script.transition(function()
-  local duplicates, due = jobs.admit(batches)
-  local wake = request.fleet and due and due <= now + request.soon and not root.paused and fleet.wake(request.fleet)
-  return { duplicates = duplicates, wake = wake }
+local function hasWork()
+  for _, flow in pairs(queue.ruledTenants and admit.flows or NONE) do
+    rows.want('Tenant:' .. flow.tenant)
+    rows.want('Rate:Tenant:' .. flow.tenant)
+  end
+  for _, flow in pairs(admit.flows) do
+    if flow.due <= now + request.soon and not fleet.shut('Kind:' .. flow.level.name)
+        and not (flow.tenant ~= '' and fleet.shut('Tenant:' .. flow.tenant)) then
+      return true
+    end
+  end
+end
+
+script.duringUpgrade, db.addsWork = true, true
+
+return script.change(function()
+  local duplicates = admit.offer(request.offer)
+  return { duplicates = duplicates, wake = fleet.wake(hasWork) or nil }
 end)

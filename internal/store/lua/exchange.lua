@@ -1,134 +1,179 @@
 -- Settles an invocation's finished jobs, does the upkeep that is due, claims more, and renews or ends its lock.
 --
---   caller      the lock's token; `open` if the runner believes that the lock exists
---   lockFor     how long the lock lasts from now
---   settle      see lib/settle.lua; want, see lib/claim.lua; limits, those declared in the runner's code
---   unstarted   the first call of whose claim a job under a rate limit has yet to start, if any
---   learned     new run times by kind; progress and readings, from running handlers
---   arriving    this is the invocation's first exchange; woken, it is not a tick; fleet, the most invocations allowed at once
---   stay        keep the lock even with nothing held; linger, keep it for work that is due this soon
---   stopped     why the invocation ends, if the lock does; about, its id, budget and time used
---   schedules   the expression of each schedule to look at; keep, the retention rules
---   announces   the runner has a hook for cancelled jobs
+--   caller, open     the lock's token; whether the runner holds that lock
+--   lockFor          how long the lock lasts from now
+--   done, outcomes   see lib/settle.lua; ARGV[2] has the members of the jobs that the runner goes on holding
+--   want, limits     see lib/claim.lua and lib/limits.lua; keep and announces, see lib/retention.lua
+--   learned          new run times by kind; progress, from running handlers; saves, their states by family
+--   arriving         this is the invocation's first exchange; woken, a wake started it
+--   fleet, free      the most invocations allowed at once; this one's free slots
+--   stay, linger     keep the lock even if it holds nothing; keep it for work that is due this soon
+--   about, stopped   the invocation's id, budget and time used; why it ends, if the lock does
+--   schedules        the expression of each schedule to look at, by name
+--
+-- The reply is followed by the claimed jobs' members and whether Redis is full, and then by their records and notes.
+
+local claim = require 'claim'
+local db = require 'db'
+local families = require 'families'
+local fleet = require 'fleet'
+local gates = require 'gates'
+local history = require 'history'
+local lanes = require 'lanes'
+local limits = require 'limits'
+local locks = require 'locks'
+local moves = require 'moves'
+local places = require 'places'
+local retention = require 'retention'
+local revival = require 'revival'
+local rows = require 'rows'
+local schedules = require 'schedules'
+local script = require 'script'
+local settle = require 'settle'
+
+-- An invocation that has slots left over is assumed to have them for this long. No other is woken meanwhile.
+local FREE_LIFE = 2000
 
 -- How many lanes and priorities are looked at for the age of the oldest job that is left behind.
 local PROBES = 20
 
-local token, want = request.caller, request.want
+local token, want, done, outcomes, claimed = request.caller, request.want, request.done, request.outcomes or NONE, nil
+want.kinds = want.kinds or NONE
+
+-- arrive is the heartbeat: it notes that an invocation came, which kinds it handles, and with what budget.
+-- The runner learns how long those kinds take.
+local function arrive(reply)
+  queue.seen, queue.wakingUntil, queue.failedWakes = now, nil, nil
+  queue.ticked = not request.woken and now or queue.ticked
+  for i, name in ipairs(want.kinds) do
+    local kind = lanes.kind(name)
+    local leftUntil = claim.leftUntil(kind)
+    if not leftUntil then
+      kind.budget, kind.budgetSeen = request.about.budget, now
+    end
+    if request.woken then
+      kind.leftUntil = sub(want.access[i], 1, 1) == 'L' and leftUntil or nil
+    end
+    if kind.expect then
+      reply.times = reply.times or {}
+      reply.times[name] = { expect = kind.expect, typical = kind.typical }
+    end
+    kind.handled = now
+  end
+end
 
 local function learn(lock)
-  for name in pairs(request.learned or NONE) do
-    rows.want('kind:' .. name)
-  end
   for name, times in pairs(request.learned or NONE) do
-    local kind = rows.get('kind:' .. name)
+    local kind = lanes.kind(name)
     kind.expect, kind.typical = times.expect, times.typical
   end
-  for _, mark in ipairs(request.readings or NONE) do
-    local family = families.get(mark.seq)
-    family.reading = family.id and mark.reading
+  for key, state in pairs(request.saves or NONE) do
+    families.get(key).state = families.get(key).id and state
   end
   lock.progress = request.progress
 end
 
--- dueSchedules returns the schedules that Go must fire or set up, and when the next of the others is due.
-local function dueSchedules()
-  local due, first = {}, nil
-  for name, spec in pairs(request.schedules or NONE) do
-    local stored = rows.get('schedules')[name] or NONE
-    if stored.spec == spec and stored.next > now then
-      stored.checked, first = now, earliest(first, stored.next)
-    else
-      append(due, { name = name, spec = stored.spec, next = stored.next, checked = stored.checked, since = stored.since })
-    end
-  end
-  return due, first
+-- outlook tells the runner what is left for it, and when there may be more.
+local function outlook(reply)
+  local opens = claim.openKinds(function(i, _, row)
+    reply.kinds = reply.kinds or {}
+    local function count(state) return row.heads[state] and row[state] or 0 end
+    append(reply.kinds, { i - 1, count(WAITING), count(CUT_OFF), count(SUSPECT), claim.leftUntil(row) ~= nil })
+  end)
+  reply.nextDue = earliest(earliest(queue.first[DELAYED], gates.dueAt()), opens)
+  reply.pending = reply.pending or retention.due() or (reply.nextExpiry or huge) <= now
+  reply.sweeps, reply.unannounced = queue.sweeps, request.announces and (queue.cancelled or 0) > (queue.announced or 0)
 end
 
-local function showClaimed(group)
-  local shown, kind = pages.show(group), rows.get(group.route.kind)
-  shown.lane, shown.cut, shown.solo, shown.rated = lanes.name(group), group.cut, group.solo, group.rated
-  shown.expect, shown.typical = kind.expect, kind.typical
-  return shown
+local function hold(lock, reply)
+  local free = #claim.ids < request.free and not reply.kinds
+  rows.get('Locks')[token] = { expires = now + request.lockFor, freeUntil = free and now + min(request.lockFor, FREE_LIFE) or nil }
+  lock.annex, lock.claimedAt = true, #ARGV[2] + 1
+  rows.setBytes(rows.annex(locks.row(token)), ARGV[2] .. claimed)
+  for ticket in pairs(lock.cancel or NONE) do
+    reply.cancel = reply.cancel or {}
+    append(reply.cancel, ticket)
+  end
 end
 
-local function claim(lock, held, reply)
-  reply.groups, reply.cancel = {}, {}
-  -- Every exchange reads all that the lock holds, so it takes few groups beyond its slots.
-  want.groups = min(max(2 * CHUNK_GROUPS - #held, want.slots), CHUNK_GROUPS)
-  for i, group in ipairs(lanes.claim(lock, want)) do
-    reply.groups[i] = showClaimed(group)
-    add(lock.about, 'claimed', group.count)
-    append(held, group)
+local function close(lock, reply)
+  if lock.about.claimed then
+    lock.about.stopped = reply.kinds and request.stopped == 'idle' and 'deadline' or request.stopped
+    history.log('I', lock.about)
   end
-  for _, group in ipairs(held) do
-    if locks.unwanted(group) then
-      append(reply.cancel, { seq = group.seq, count = group.count })
-    end
+  if lock.annex then
+    rows.setBytes(rows.annex(locks.row(token)), '')
   end
-  reply.alone = lock.alone
+  rows.get('Locks')[token], lock.about, lock.cancel, lock.progress = nil, nil, nil, nil
+  reply.waiting, reply.failed, reply.oldest = lanes.count(queue), (queue.f or 0) + (queue.F or 0), lanes.oldest(PROBES)
+  reply.harmless = not request.open or nil
 end
 
-local function firstExpiry()
-  local first = nil
-  for other, lease in pairs(root.locks) do
-    first = earliest(first, other ~= token and lease.expires or nil)
+local function exchange(lock)
+  -- Another invocation has recovered the lock, or a failover has rolled it back. None of this runner's writes count.
+  if request.open and (lock.call ~= request.call - 1 or not rows.get('Locks')[token]) then
+    return { refused = true, lost = true }
   end
-  return first
-end
-
-rows.want(locks.row(token))
-rows.want(want.fresh and 'handlers')
-rows.want(request.schedules and 'schedules')
-
-return script.transition(function()
-  local lock, reply = rows.get(locks.row(token)), {}
-  if request.open and lock.call ~= request.call - 1 then
-    -- Recovered by another invocation, or rolled back by a failover: none of this runner's writes count.
-    return { lost = true, recovered = root.locks[token] and locks.recover(token) }
-  end
-  if request.arriving then
-    fleet.arrive(want.kinds, request.about.budget, request.woken)
-  end
-  if request.open then
-    fleet.renew(token, request.lockFor)
+  local missing = settle.missing(done, outcomes)
+  if missing then
+    return { refused = true, missing = missing }
   end
 
-  local held = locks.held(lock)
+  local reply = { fleetFull = not request.open and request.fleet and fleet.size() >= request.fleet or nil }
   lock.about = lock.about or { id = request.about.id, budget = request.about.budget, started = now - request.about.used }
-  lock.about.seen, lock.call = now, request.call
+  lock.about.seen = now
+  if request.arriving then
+    arrive(reply)
+  end
   learn(lock)
-  held, reply.overruled = locks.settle(lock, held, request.settle or NONE)
-  lock.alone = #held > 0 and lock.alone or nil
-  limits.confirm(lock, request.unstarted)
-  reply.recovered = upkeep.revive()
+  reply.schedules, reply.nextSchedule = schedules.due(request.schedules or NONE)
+  retention.apply()
+  if done then
+    settle.completions(done, lock)
+  end
+  reply.overruled = settle.outcomes(outcomes, lock)
+  reply.recovered, reply.nextExpiry = revival.recover()
+  revival.promote()
+  moves.resumeParents()
+
+  want.jobs = reply.fleetFull and 0 or want.jobs
+  limits.unpark()
+  if want.jobs > 0 then
+    claim.run()
+  end
+  limits.arm()
+  claimed, reply.alone, reply.leases = table.concat(claim.members), claim.alone, claim.leases
+  reply.families, reply.pending = families.show(claim.families), settle.storePages()
   add(lock.about, 'recovered', reply.recovered)
-  families.review()
-  limits.reopen()
+  add(lock.about, 'claimed', #claim.ids)
 
-  reply.full = not request.open and request.fleet and fleet.size() >= request.fleet
-  want.jobs = reply.full and 0 or want.jobs
-  claim(lock, held, reply)
-  upkeep.tidy(request.keep, request.announces)
-  limits.reopen()
-
-  local opens, scheduled
-  reply.backlog, opens = lanes.outlook(want)
-  reply.schedules, scheduled = dueSchedules()
-  reply.more, reply.pending, reply.unannounced = reply.backlog ~= nil, upkeep.pending(), request.announces and root.unannounced
-  reply.nextDue = earliest(earliest(root.first[DELAYED], root.first[timers.WORK]), opens)
-  reply.nextSchedule, reply.nextExpiry = scheduled, firstExpiry()
-
-  local soon = request.linger and (reply.pending or (earliest(reply.nextDue, scheduled) or huge) <= now + request.linger)
-  reply.open = #held > 0 or (request.stay or soon) and not reply.full
+  outlook(reply)
+  local soon = request.linger
+    and (reply.pending or reply.sweeps or (earliest(reply.nextDue, reply.nextSchedule) or huge) <= now + request.linger)
+  reply.open = #ARGV[2] + #claimed > 0 or (request.stay or soon) and not reply.fleetFull or false
   if reply.open then
-    locks.hold(lock, held)
-    fleet.renew(token, request.lockFor, want.slots > 0 and want.jobs > 0 and not reply.more)
+    hold(lock, reply)
   else
-    lock.about.stopped = reply.more and request.stopped == 'idle' and 'deadline' or request.stopped
-    locks.close(token)
-    reply.waiting, reply.failed, reply.oldest = root[WAITING], root[FAILED], lanes.oldest(PROBES)
-    reply.idle = not request.open and reply.recovered == 0
+    close(lock, reply)
   end
   return reply
-end)
+end
+
+if done then
+  db.statesSet, db.added = done.states, done.members
+end
+for _, outcome in ipairs(outcomes) do
+  outcome.job = moves.want((places.parse(outcome.job)))
+end
+
+local reply = script.change(exchange)[1]
+if not claimed then -- a resend gets the jobs that the lock's last call claimed
+  local lock, job, position = rows.get(locks.row(token)), {}, 1
+  claimed = lock.call == request.call and lock.annex and sub(locks.held(token), lock.claimedAt) or ''
+  while position <= #claimed do
+    job, position = places.parse(claimed, position)
+    append(claim.ids, job.id)
+    append(claim.noted, places.has(job, places.NOTED) and job.id or nil)
+  end
+end
+return { reply, { claimed, db.full and 'full' }, db.read('HMGET', JOBS, claim.ids), db.read('HMGET', STATES, claim.noted) }

@@ -1,8 +1,11 @@
--- Moves this queue's clock forward, for tests.
+-- Moves this queue's clock, for tests. Only a queue without jobs can go back in time.
 --
 --   by   milliseconds
 
-return script.transition(function()
-  add(root, 'skew', request.by)
+local script = require 'script'
+
+return script.change(function()
+  add(queue, 'skew', request.by)
+  queue.ticket = request.by < 0 and not queue.records and 0 or queue.ticket
   return {}
 end)

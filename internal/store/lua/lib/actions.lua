@@ -1,46 +1,65 @@
--- What a caller can do to jobs. Each action takes a group that is in no view.
+-- What a caller can do to a job. Each action returns whether it applied to the job in its present state.
 
-function actions.cancel(group, reason)
-  jobs.move(group, CANCELLED, nil, nil, history.event('cancelled', { error = reason }))
-end
+local admit = require 'admit'
+local families = require 'families'
+local locks = require 'locks'
+local moves = require 'moves'
+local places = require 'places'
+local removal = require 'removal'
 
-function actions.promote(group)
-  jobs.move(group, WAITING)
-end
+local actions = {}
 
--- A retried parent first has its failed children retried, and waits for them.
-function actions.retry(group)
-  local event = history.event('retried', {})
-  group.cut, group.deaths, group.solo = nil, nil, nil
-  if not group.family then
-    return jobs.move(group, WAITING, nil, nil, event)
+-- An active job is only marked. Its runner learns of that at its next exchange.
+function actions.cancel(job, reason)
+  if ENDED[job.state] then
+    return false
+  elseif not job.held then
+    moves.to(job, CANCELLED, moves.event('x', reason or 'cancelled by a caller'))
+    return true
   end
-  local family = families.get(group.seq)
-  family.failure, family.reading = nil, nil
-  families.sweep(group.seq, 'retry')
-  jobs.move(group, WAITING_CHILDREN, nil, nil, event)
+  local lock = locks.holderOf(job) or {}
+  lock.cancel = lock.cancel or {}
+  lock.cancel[job.ticket] = reason or 'cancelled by a caller'
+  if job.family ~= '' then
+    families.sweep(job.family, 'cancel')
+  end
+  return true
 end
 
--- A live job is cancelled first, so that its parent and its children learn of it.
--- A job from the outbox leaves a tombstone, or the outbox would offer it again.
-function actions.delete(group)
-  if not ENDED[group.state] then
-    actions.cancel(group, 'deleted')
-    groups.take(group, group.seq, group.count)
-  end
-  group.at = group.outbox and now or group.at
-  jobs.remove(group, group.outbox and DELETED)
+function actions.promote(job)
+  return job.state == DELAYED and (moves.requeue(job) or true)
 end
 
--- allows reports whether an action applies to a group in its present state.
-function actions.allows(action, group)
-  if action == 'cancel' then
-    return not ENDED[group.state]
-  elseif action == 'promote' then
-    return group.state == DELAYED
-  elseif action == 'retry' then
-    return group.state == FAILED or group.state == CANCELLED
-      or group.state == COMPLETED and group.family and families.get(group.seq).failed
+-- restart gives an ended job all its attempts again. A parent retries its children once it runs,
+-- so they too wait until it has its debounce key.
+function actions.restart(job)
+  if job.family ~= '' then
+    local family = families.get(job.family)
+    family.retrying, family.halted, family.failure = true, nil, nil
   end
-  return group.state ~= ACTIVE
+  job.deaths = 0
+  places.mark(job, places.CUT, false)
+  moves.requeue(job, moves.event('r', ''))
+  return true
 end
+
+function actions.retry(job)
+  local outcome = ENDED[job.state]
+  return outcome and (outcome ~= 'completed' or job.family ~= '' and families.get(job.family).failed) and actions.restart(job)
+end
+
+-- A live job is cancelled first, so that its parent learns of it. A job from
+-- the outbox leaves a tombstone, or the outbox would offer it again.
+function actions.delete(job)
+  if job.held then
+    return false
+  end
+  actions.cancel(job, 'deleted')
+  if job.family ~= '' then
+    families.sweep(job.family, 'delete')
+  end
+  removal.remove(job, places.has(job, places.OUTBOX) and admit.DELETED, now)
+  return true
+end
+
+return actions

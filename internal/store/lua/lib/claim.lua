@@ -1,137 +1,188 @@
--- The second half of an exchange: choosing jobs. `want` says what the runner can take:
+-- Choosing the jobs that a runner takes. request.want says what it can take:
 --
---   kinds, closed   the timeout of each kind that it handles; lanes that it wants no more of
---   left, fresh     its time left; whether it has just begun, when it tries anything
---   slots           jobs that it can start at once
---   ahead, quick    microseconds of work that it may hold besides, of kinds that take no longer than `quick`
---   jobs, bytes     the most that it takes in all; groups, the same for groups, which the exchange sets
---   suspects        'first' or 'last' if it is empty-handed and can run a suspect alone
+--   kinds               the kinds that it handles
+--   access              for each, a letter for its ordinary jobs and one for those that were cut off:
+--                       'y' takes them, 'n' does not, and 'l' or 'L' does unless a longer runner is around
+--   costs               for each, the microseconds that a job takes if it may be claimed ahead of a slot, and else 0
+--   slots               jobs that it can start at once
+--   ahead               microseconds of work that it may hold besides
+--   jobs, bytes         the most that it takes in all
+--   lease, aheadLease   see limits.lua
+--   suspects            'first' or 'last' if it holds nothing, and so can run a suspect alone
 
-local function fits(lane, want)
-  local needs = lane.class ~= CUT_OFF and lane.kindRow.expect or want.kinds[lane.kind]
-  return needs <= want.left or want.fresh and not fleet.hasLonger(lane.kind, request.about.budget)
+local db = require 'db'
+local gates = require 'gates'
+local index = require 'index'
+local limits = require 'limits'
+local moves = require 'moves'
+local places = require 'places'
+local reader = require 'reader'
+local rota = require 'rota'
+local rows = require 'rows'
+
+local want = request.want
+
+-- What the claim took: the jobs' members and ids, the ids of those with notes, their families, and their leases.
+local claim = { members = {}, ids = {}, noted = {}, families = {} }
+
+-- A kind is left to a runner with a longer budget for this long after that runner was last seen.
+local LONGER_BUDGET_LIFE = 5 * 60 * 1000
+
+-- leftUntil returns until when a runner with over 1.5 times this one's budget is taken to handle a kind.
+function claim.leftUntil(kind)
+  return kind.budget and kind.budget > 1.5 * request.about.budget and kind.budgetSeen + LONGER_BUDGET_LIFE > now
+    and kind.budgetSeen + LONGER_BUDGET_LIFE or nil
 end
 
--- advance looks at a lane's next group, and forgets the lane if there is none.
-local function advance(lane, wanted)
-  lane.group = lane.read(wanted)
-  if lane.group then
-    lanes.setHead(lane.head, lane.group)
+-- openKinds calls visit(i, name, row) for each of the runner's kinds that has jobs in a lane and room for one.
+-- It returns when the first of the others opens.
+function claim.openKinds(visit)
+  local waiting, opens = {}, nil
+  for i, name in ipairs((queue[WAITING] or queue[CUT_OFF] or queue[SUSPECT]) and want.kinds or NONE) do
+    local row = rows.get('Kind:' .. name)
+    if row[WAITING] or row[CUT_OFF] or row[SUSPECT] then
+      append(waiting, i)
+      rows.want('Rate:Kind:' .. name)
+    end
+  end
+  for _, i in ipairs(waiting) do
+    local name, scope = want.kinds[i], limits.of('Queue')
+    scope = scope.room > 0 and limits.of('Kind:' .. name) or scope
+    if scope.room > 0 then
+      visit(i, name, rows.get('Kind:' .. name))
+    else
+      opens = earliest(opens, scope.opens)
+    end
+  end
+  return opens
+end
+
+-- spend counts the job that is being claimed against a scope.
+local function spend(scope, ahead)
+  scope.room = scope.room - 1
+  if scope.rate then
+    local position = #claim.ids + 1
+    claim.leases = claim.leases or {}
+    for i = #claim.leases + 1, position do
+      claim.leases[i] = 0
+    end
+    local lease = limits.lease(scope, ahead)
+    claim.leases[position] = claim.leases[position] > 0 and min(claim.leases[position], lease) or lease
+  end
+end
+
+-- pass takes a job through the gates of its key and its tenant, and returns the member that its lock will hold.
+-- Otherwise it returns nothing, and the state in which to park the job unless it only has to wait for a slot.
+local function pass(job, ahead, onTenants)
+  local keyName, tenantName = places.keyGate(job), onTenants and places.tenantGate(job)
+  local key, scope = keyName and rows.get(keyName), tenantName and limits.of(tenantName)
+  if key and (key.holder or job.id) ~= job.id then
+    return nil, KEY_PARKED
+  elseif scope and scope.room <= 0 then
+    return nil, TENANT_PARKED
+  elseif scope and ahead and (scope.ahead or 1) <= 0 then
+    return nil
+  end
+  if key then
+    key.holder, key.waiting = job.id, key.newest ~= job.id and key.waiting or nil
+  end
+  if scope then
+    spend(scope, ahead)
+    gates.touched[tenantName] = rows.get(tenantName).parked and true
+    if scope.counts then
+      add(rows.get(tenantName), ACTIVE, 1)
+      places.mark(job, places.COUNTED, true)
+      return places.member(job, places.pack(job))
+    end
+  end
+  return job.member
+end
+
+local function take(lane, job, member)
+  local n = #claim.ids + 1
+  claim.ids[n], claim.members[n], lane.taken = job.id, member, lane.taken + 1
+  if job == lane.stored then
+    db.removed[#db.removed + 1] = job.member
   else
-    lane.done, root.heads[lane.name] = true, nil
+    index.set(job.member, false)
+  end
+  if job.marks % (2 * places.NOTED) >= places.NOTED then
+    append(claim.noted, job.id)
+  end
+  if job.parent ~= '' then
+    claim.families[job.parent] = claim.families[job.parent] or false
+  end
+  if job.family ~= '' then
+    claim.families[job.family] = true
   end
 end
 
--- capacity returns how many of a group's jobs the runner can take. Jobs that need a full allowance are never taken ahead.
-local function capacity(lane, group, want)
-  local typical, ahead = lane.kindRow.typical, 0
-  if typical and typical <= want.quick and lane.class == NORMAL and group.count > want.slots then
-    ahead = min(floor(want.ahead / typical), limits.spare('queue'), limits.spare(lane.scope), limits.spare(group.route.tenant))
-  end
-  return min(want.slots + max(ahead, 0), want.jobs, ceil(want.bytes / (group.size + group.noted + 1)))
-end
-
-local function activate(lane, group, count, lock, want)
-  lanes.served(group, group.count - count)
-  group = groups.take(group, group.seq, count)
-  jobs.move(group, ACTIVE, group.at)
-  for _, scope in ipairs({ 'queue', lane.scope, group.route.tenant }) do
-    local window = limits.grant(scope, count, lock)
-    if window then
-      group.rated = earliest(group.rated, window)
+-- from claims up to `most` jobs from some lanes. It parks those whose gates have no room.
+local function from(open, most)
+  local whole, onTenants, ids, parked = limits.of('Queue'), limits.onTenants(), claim.ids, {}
+  local slots, ahead, bytes = want.slots, want.ahead, want.bytes
+  local pageSize = #open == 1 and most + 1 or ceil(1.25 * most / #open) + 2
+  rota.start({ unpack(open) }, most)
+  while #ids < most and whole.room > 0 and bytes > 0 and #parked < CHUNK_JOBS do
+    local lane, isAhead = rota.first(), #ids >= slots
+    if not lane then
+      break
+    elseif lane.scope.room <= 0 then
+      rota.drop()
+    elseif isAhead and (lane.cost == 0 or ahead < lane.cost or (lane.scope.ahead or 1) <= 0 or (whole.ahead or 1) <= 0) then
+      break
+    elseif not lane.job then
+      rota.advance(pageSize)
+    else
+      local job = lane.job
+      local member, parks = job.member, nil
+      if onTenants or job.key ~= '' then
+        member, parks = pass(job, isAhead, onTenants)
+      end
+      if member then
+        spend(whole, isAhead)
+        spend(lane.scope, isAhead)
+        take(lane, job, member)
+        ahead, bytes = isAhead and ahead - lane.cost or ahead, bytes - job.size
+      elseif parks then
+        append(parked, { job = places.parse(job.member), state = parks })
+        bytes = bytes - (places.has(job, places.NOTED) and job.size or 0)
+      else
+        break
+      end
+      rota.advance()
     end
   end
-  want.ahead = want.ahead - max(count - want.slots, 0) * (lane.kindRow.typical or 0)
-  want.slots, want.jobs = max(want.slots - count, 0), want.jobs - count
-  want.bytes = want.bytes - count * (group.size + group.noted)
-  return group
+  rota.finish()
+  for _, lane in ipairs(open) do
+    moves.count(lane.kind, lane.state, -lane.taken)
+    moves.count(lane.kind, ACTIVE, lane.taken)
+  end
+  for _, parking in ipairs(parked) do
+    moves.park(parking.job, parking.state)
+    gates.touched[places.gate(parking.job)] = true
+  end
 end
 
--- step deals with a lane's first group: claims from it, parks it, or finds the lane blocked.
--- It returns whether the runner can take more, and what it claimed.
-local function step(lane, lock, want)
-  local group = lane.group
-  local count = min(group.count, capacity(lane, group, want), (limits.room('queue')))
-  if count <= 0 then
-    return false
-  end
-  count = min(count, (limits.room(lane.scope)))
-  if count == 0 then
-    lane.done = true
-    return true
-  end
-  local blocker = nil
-  for _, scope in pairs({ group.route.tenant, not group.family and group.keyRow or nil }) do
-    local room = limits.room(scope)
-    count, blocker = min(count, room), room == 0 and scope or blocker
-  end
-  lane.group = nil
-  if count > 0 and count < group.count then
-    lane.read = nil -- the rest is filed again, and may be next
-  elseif lane.fetched() then
-    advance(lane, 1)
-  end
-  if blocker then
-    limits.park(groups.take(group, group.seq, group.count), blocker)
-    return true
-  end
-  return true, activate(lane, group, count, lock, want)
-end
-
--- fetch reads on in a lane, about as far as the lane's share of what the runner can take.
--- It returns false if the runner can take nothing.
-local function fetch(lane, want, laneCount)
-  local wanted = min(want.jobs, want.slots + max(want.ahead, 0) / (lane.kindRow.typical or huge))
-  if wanted < 1 then
-    return false
-  elseif not lane.read then
-    lane.read, lane.fetched = groups.reader(lanes.view(lane.kind, lane.class))
-  end
-  advance(lane, ceil(laneCount == 1 and wanted or min(wanted, want.groups) / laneCount))
-  return true
-end
-
-local function claimFrom(candidates, lock, want)
-  local claimed, takesTurns = {}, lanes.contested(candidates)
-  for _ = 1, CHUNK_GROUPS + 2 * #candidates do
-    local lane, goesOn, group = want.jobs > 0 and #claimed < want.groups and lanes.best(candidates), false, nil
-    if lane and lane.group then
-      goesOn, group = step(lane, lock, want)
-    elseif lane then
-      goesOn = fetch(lane, want, #candidates)
-    end
-    if not goesOn then
-      return claimed
-    elseif group then
-      append(claimed, group)
-      takesTurns = takesTurns or lane.head.tenant ~= group.tenant
-      if takesTurns then
-        lanes.markServed(lane, group.tenant)
+-- run makes the claim. A suspect is claimed only on its own, and claim.alone says so.
+function claim.run()
+  local ordinary, suspects = {}, {}
+  claim.openKinds(function(i, name, row)
+    for _, state in ipairs({ WAITING, CUT_OFF, want.suspects and SUSPECT }) do
+      local access = state == CUT_OFF and sub(want.access[i], 2, 2) or sub(want.access[i], 1, 1)
+      local lane = (access == 'y' or access ~= 'n' and not claim.leftUntil(row)) and reader.open(name, row, state)
+      if lane then
+        lane.scope, lane.cost, lane.taken = limits.of('Kind:' .. name), state == WAITING and want.costs[i] or 0, 0
+        append(state == SUSPECT and suspects or ordinary, lane)
       end
     end
-  end
-  upkeep.unfinished = true
-  return claimed
-end
-
-function lanes.claim(lock, want)
-  local ordinary, suspects = {}, {}
-  for _, lane in ipairs(want.jobs > 0 and lanes.open(want) or NONE) do
-    if not (want.closed or NONE)[lane.name] and fits(lane, want) then
-      append(lane.class == SUSPECT and suspects or ordinary, lane)
+  end)
+  for _, open in ipairs(want.suspects == 'first' and { suspects, ordinary } or { ordinary, suspects }) do
+    if #open > 0 and #claim.ids == 0 then
+      from(open, open == suspects and 1 or want.jobs)
+      claim.alone = open == suspects and #claim.ids > 0 or nil
     end
   end
-  local suspectsFirst = want.suspects == 'first' and #suspects > 0
-  local claimed = suspectsFirst and NONE or claimFrom(ordinary, lock, want)
-  if #claimed > 0 or #suspects == 0 or not want.suspects then
-    return claimed
-  end
-  want.jobs = 1
-  claimed = claimFrom(suspects, lock, want)
-  if #claimed > 0 then
-    lock.alone = true
-  elseif suspectsFirst then
-    upkeep.unfinished = true -- the ordinary lanes have yet to be tried
-  end
-  return claimed
 end
+
+return claim

@@ -1,40 +1,59 @@
--- Commands to Redis, in sizes that unpack() and every host accept.
+-- A script only collects its writes, and commit makes them last. So an error leaves nothing half done,
+-- and a thousand jobs cost as many commands as one.
 
+local db = {
+  rowsSet = {}, rowsGone = {}, jobsSet = {}, jobsGone = {}, statesSet = {}, statesGone = {},
+  added = {}, removed = {},
+}
+
+-- unpack() and every host accept this many.
 local VALUES_PER_COMMAND = 3000
 
-local wrote = false
-
--- A full Redis judges a script by its first write: one that grows is refused with nothing
--- written, and after one that shrinks, all pass. So a script that admits new jobs sets
--- db.admitting and is refused whole, while every other script still drains the queue.
-function db.write(...)
-  if not wrote then
-    wrote = true
-    if db.admitting then
-      redis.call('HSET', ROWS, 'format', cmsgpack.pack({ version = FORMAT }))
-    else
-      redis.call('HDEL', ROWS, '')
-    end
-  end
-  return redis.call(...)
-end
-
-function db.writeAll(command, key, values)
-  for first = 1, #values, VALUES_PER_COMMAND do
-    db.write(command, key, unpack(values, first, min(first + VALUES_PER_COMMAND - 1, #values)))
-  end
-end
-
--- readAll returns the values of a hash's fields, with false for a missing one.
-function db.readAll(key, fields)
-  local values = {}
-  for first = 1, #fields, VALUES_PER_COMMAND do
-    local part = redis.call('HMGET', key, unpack(fields, first, min(first + VALUES_PER_COMMAND - 1, #fields)))
+-- read returns what HMGET or ZMSCORE gives for any number of names.
+function db.read(command, key, names)
+  local values = NONE
+  for first = 1, #names, VALUES_PER_COMMAND do
+    local part = redis.call(command, key, unpack(names, first, min(first + VALUES_PER_COMMAND - 1, #names)))
     if first == 1 then
       values = part
     else
-      appendAll(values, part)
+      for i = 1, #part do
+        values[first + i - 1] = part[i]
+      end
     end
   end
   return values
 end
+
+local function write(command, key, values, from)
+  for first = from or 1, #values, VALUES_PER_COMMAND do
+    redis.call(command, key, unpack(values, first, min(first + VALUES_PER_COMMAND - 1, #values)))
+  end
+end
+
+-- force sets rows even if Redis is full, and notes in db.full that it was. Redis judges a script by its
+-- first write: it refuses one that grows, but after a removal it lets every write pass.
+function db.force(...)
+  local reply = redis.pcall('HSET', ROWS, ...)
+  if type(reply) == 'table' then
+    db.full = string.find(reply.err, 'OOM') and redis.call('HDEL', ROWS, '')
+    redis.call('HSET', ROWS, ...) -- after any other error, this raises it
+  end
+end
+
+-- commit makes the writes. If db.addsWork is set, a full Redis refuses the first, and so all of them.
+function db.commit()
+  if not db.addsWork then
+    db.force(unpack(db.rowsSet, 1, min(#db.rowsSet, VALUES_PER_COMMAND)))
+  end
+  write('HSET', ROWS, db.rowsSet, db.addsWork and 1 or VALUES_PER_COMMAND + 1)
+  write('HDEL', ROWS, db.rowsGone)
+  write('HDEL', JOBS, db.jobsGone)
+  write('HDEL', STATES, db.statesGone)
+  write('HSET', JOBS, db.jobsSet)
+  write('HSET', STATES, db.statesSet)
+  write('ZADD', INDEX, db.added)
+  write('ZREM', INDEX, db.removed)
+end
+
+return db

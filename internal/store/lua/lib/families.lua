@@ -1,111 +1,113 @@
--- A family is a parent and its children. Its row, named by the parent's sequence number, holds:
+-- A family is a job that has been suspended, with its saved state and its children. Its row holds:
 --
---   id, kind, seq             the parent
+--   id, suspended             the parent; its member, while it is suspended
+--   state, allMade            what the parent saved, which is opaque here
 --   made, completed, failed   its children; failed includes cancelled ones
---   cursor, allMade, reading  how far paging and the final step have come; opaque here
+--   largest                   the size of its largest child, which bounds how many are read at once
+--   resumeAt                  at how few outstanding children the parent goes on
 --   keep, failFast            whether completed children are kept for it; whether one failure ends it
---   resumeAt, since           while the parent waits: at how few outstanding children it goes on
 --   halted, failure           its children are being cancelled; the child that caused that
---   sweep, sweptTo            see sweeps.lua
+--   ended, retrying           the parent has ended; it was retried, and has yet to retry its children
+--   sweep, sweptTo            work on all its children, and how far that has come; see sweep.lua
 
-local touchedFamilies = {}
+local index = require 'index'
+local rows = require 'rows'
 
-function families.row(seq)
-  return 'family:' .. sortable(seq)
+local families = { touched = {}, ALL = 'K', FAILED = 'B', SWEEPS = 'S' }
+
+function families.want(key)
+  rows.want(key ~= '' and 'Family:' .. key)
 end
 
-function families.get(seq)
-  return rows.get(families.row(seq))
+function families.get(key)
+  return rows.get('Family:' .. key)
 end
 
--- touch has the family reviewed before the script ends.
-function families.touch(family)
-  touchedFamilies[family] = true
+-- child returns a child's member in the view of ALL children or of the FAILED ones.
+-- Ids end in a number, so sorting by length first gives the order in which they were made.
+function families.child(view, key, id)
+  return view .. key .. string.char(#id) .. id
 end
 
--- step stores a parent's page of children together with its cursor, and has the parent wait.
-function families.step(group, step)
-  local family = families.get(group.seq)
-  group.family = true
-  family.id, family.kind, family.seq = groups.ids(group)[1], group.kind, group.seq
-  family.keep, family.failFast, family.resumeAt = step.keep, step.failFast, step.resumeAt or 0
-  if family.halted then
-    return
-  end
-  family.cursor, family.allMade = step.cursor, step.allMade
-  for _, batch in ipairs(step.children or NONE) do
-    jobs.prepare(batch, group.seq)
-  end
-  for _, batch in ipairs(step.children or NONE) do
-    jobs.add(batch, batch.ids, batch.bodies)
-    add(family, 'made', #batch.ids)
+-- sweep starts to 'cancel' a family's children, to 'retry' the failed ones, to 'drop' the family, or to
+-- 'delete' it, which cancels and drops.
+function families.sweep(key, how)
+  local family = families.get(key)
+  if family.id and not family.dropped then
+    add(queue, 'sweeps', family.sweep and 0 or 1)
+    family.sweep, family.sweptTo = how == 'drop' and family.sweep == 'cancel' and 'delete' or how, nil
+    family.halted, family.dropped = how ~= 'retry' or nil, how == 'drop' or how == 'delete' or nil
+    index.set(families.SWEEPS .. key, true)
   end
 end
 
-local function counter(state)
-  return state == COMPLETED and 'completed' or 'failed'
+-- count notes that children have ended in a state, or with a negative n that they have left it.
+function families.count(key, state, n, size)
+  local family = families.get(key)
+  add(queue, 'children', -n)
+  if family.id then
+    add(family, ENDED[state] == 'completed' and 'completed' or 'failed', n)
+    family.largest, families.touched[key] = max(family.largest or 0, size), true
+  end
 end
 
-local function childMoved(group, from)
-  local family = families.get(group.parent)
-  if not family.id then
-    group.parent = nil
-    return
-  end
+local function childMoved(job, from)
+  local family, outcome = families.get(job.parent), ENDED[job.state]
   if ENDED[from] then
-    add(family, counter(from), -group.count)
+    families.count(job.parent, from, -1, job.size)
+    index.set(families.child(families.FAILED, job.parent, job.id), false)
   end
-  if ENDED[group.state] then
-    add(family, counter(group.state), group.count)
-    families.touch(family)
-    if group.state ~= COMPLETED and family.failFast and not family.halted and not family.ended then
-      family.failure = groups.ids(group)[1]
-      families.sweep(group.parent, 'cancel')
+  if outcome then
+    families.count(job.parent, job.state, 1, job.size)
+  end
+  if not family.id or family.dropped then
+    return
+  end
+  family.largest = max(family.largest or 0, job.size)
+  if outcome and outcome ~= 'completed' then
+    index.set(families.child(families.FAILED, job.parent, job.id), true)
+    if family.failFast and not family.halted and not family.ended and not family.retrying then
+      family.failure = job.id
+      families.sweep(job.parent, 'cancel')
     end
   end
 end
 
-function families.moved(group, from)
-  if group.parent then
-    childMoved(group, from)
+-- moved follows each change of a job's place.
+function families.moved(job, from)
+  if job.parent ~= '' then
+    childMoved(job, from)
   end
-  if group.family then
-    local family = families.get(group.seq)
-    family.since = group.state == WAITING_CHILDREN and group.at or nil
-    family.ended = ENDED[group.state]
-    families.touch(family)
-    if group.state == CANCELLED then
-      families.sweep(group.seq, 'cancel')
+  if job.family ~= '' then
+    local family = families.get(job.family)
+    family.suspended, family.ended = job.state == SUSPENDED and job.member or nil, ENDED[job.state] and true
+    families.touched[job.family] = true
+    if ENDED[job.state] == 'cancelled' then
+      families.sweep(job.family, 'cancel')
     end
   end
 end
 
--- halts reports whether a group's parent no longer wants it to run.
-function families.halts(group)
-  local family = group.parent and families.get(group.parent)
-  return family and (family.halted or not family.id)
+-- needs reports whether an ended job's parent may still read it or retry it.
+function families.needs(job)
+  local family = job.parent ~= '' and families.get(job.parent)
+  return family and family.id and not family.dropped and (family.keep or ENDED[job.state] ~= 'completed')
 end
 
--- needs reports whether an ended group's parent may still read it or retry it.
-function families.needs(group)
-  local family = group.parent and families.get(group.parent)
-  return family and family.id and family.sweep ~= 'drop' and (family.keep or group.state ~= COMPLETED)
-end
-
--- review lets each parent go on whose children have come far enough.
-function families.review()
-  local touched = touchedFamilies
-  touchedFamilies = {}
-  for family in pairs(touched) do
-    local outstanding = (family.made or 0) - (family.completed or 0) - (family.failed or 0)
-    if family.id and not family.sweep and outstanding <= (family.halted and 0 or family.resumeAt) then
-      local parent = family.since
-        and groups.locate({ state = WAITING_CHILDREN, kind = family.kind, at = family.since, seq = family.seq })
-      if parent then
-        jobs.move(groups.take(parent, parent.seq, 1), WAITING)
-      elseif family.ended then
-        family.halted = nil
-      end
+-- show returns what Go needs of some families: all of those marked true, and of the others the parent's id.
+function families.show(keys)
+  local shown = nil
+  for key in pairs(keys) do
+    families.want(key)
+  end
+  for key, whole in pairs(keys) do
+    local family = families.get(key)
+    if family.id then
+      shown = shown or {}
+      shown[key] = whole and family or { id = family.id }
     end
   end
+  return shown
 end
+
+return families

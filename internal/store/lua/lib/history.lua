@@ -1,54 +1,37 @@
--- What people look at afterwards: entries in a job's history, recent invocations, counts per minute.
+-- What people look at afterwards: totals, counts per minute, and recent invocations.
 
-local INVOCATIONS_KEPT, MINUTES_KEPT, INTERRUPTED_KEPT = 200, 1440, 50
+local index = require 'index'
+local rows = require 'rows'
 
--- event packs an entry that a script adds to a job's note.
-function history.event(ending, entry)
-  entry.ending, entry.at = ending, entry.at or now
-  return cmsgpack.pack(entry)
-end
+local history, trimmed = {}, {}
 
-local function push(key, entry, kept)
-  db.write('LPUSH', key, cmsgpack.pack(entry))
-  db.write('LTRIM', key, 0, kept - 1)
-end
+local KEPT = { I = 200, M = 1440 }
 
--- count adds to the present minute, which lives in the queue's row until the next one begins.
-function history.count(what, n)
-  local start = now - now % 60000
-  if not root.minute or root.minute.start ~= start then
-    if root.minute then
-      push(MINUTES, root.minute, MINUTES_KEPT)
+-- log adds an entry to the view of invocations ('I') or minutes ('M'). Old ones go twenty at a time.
+function history.log(view, entry)
+  local totals = rows.get('Totals')
+  queue.ticket = queue.ticket + 1
+  index.set(structPack('>c1I7', view, queue.ticket) .. cmsgpack.pack(entry), true)
+  add(totals, view, 1)
+  if totals[view] >= KEPT[view] + 20 and not trimmed[view] then
+    for _, member in ipairs(index.range(view, nil, totals[view] - KEPT[view])) do
+      index.set(member, false)
     end
-    root.minute = { start = start }
-  end
-  add(root.minute, what, n)
-  add(root.totals, what, n)
-end
-
-function history.moved(group)
-  if group.state == COMPLETED then
-    history.count('completed', group.count)
-  elseif group.state == FAILED then
-    history.count('failed', group.count)
-  elseif group.state == CANCELLED then
-    history.count('cancelled', group.count)
-    root.unannounced = true
+    totals[view], trimmed[view] = KEPT[view], true
   end
 end
 
--- died marks a lock's invocation as dead, with the first of the jobs that it held.
-function history.died(lock, held)
-  local ids = {}
-  for _, group in ipairs(held) do
-    appendAll(ids, #ids < INTERRUPTED_KEPT and groups.ids(group) or NONE)
+-- count adds to the totals and to the present minute, which is logged when the next one begins.
+function history.count(what, n)
+  local totals, start = rows.get('Totals'), now - now % 60000
+  if not totals.minute or totals.minute.start ~= start then
+    if totals.minute then
+      history.log('M', totals.minute)
+    end
+    totals.minute = { start = start }
   end
-  lock.about.stopped, lock.about.interrupted = 'died', { unpack(ids, 1, min(#ids, INTERRUPTED_KEPT)) }
+  add(totals.minute, what, n)
+  add(totals, what, n)
 end
 
--- invocation records a lock's invocation as ended, unless it never claimed a job.
-function history.invocation(lock)
-  if lock.about and lock.about.claimed then
-    push(INVOCATIONS, lock.about, INVOCATIONS_KEPT)
-  end
-end
+return history

@@ -1,45 +1,42 @@
--- The index is one sorted set, ordered by bytes. Members that share a prefix form a view,
--- which stands in for the key per kind, tenant or parent that a script could not declare.
+-- The index is one sorted set whose members all have the score 0, and so sort by their bytes. Members that
+-- share a prefix form a view, which stands in for a key that a script could not have declared.
 
-local indexChanges, changedViews = {}, {}
+local db = require 'db'
 
--- set adds or removes a member of a view. Changes are written together, when that view is next read.
-function index.set(view, rest, present)
-  indexChanges[view .. rest] = present
-  changedViews[view] = true
+local index, changes = {}, {}
+
+-- set adds or removes a member. Of several changes to one member, the last counts.
+function index.set(member, present)
+  changes[member] = present
 end
 
--- touch notes a change under a prefix that spans several views.
-function index.touch(prefix)
-  changedViews[prefix] = true
+-- range returns members of a view that come after `after`, or before it when going backwards.
+-- It does not see this script's changes.
+function index.range(view, after, limit, backwards)
+  local first, beyond = '[' .. view, '(' .. sub(view, 1, -2) .. string.char(string.byte(view, -1) + 1)
+  after = after and '(' .. after
+  if backwards then
+    return redis.call('ZREVRANGEBYLEX', INDEX, after or beyond, first, 'LIMIT', '0', limit)
+  end
+  return redis.call('ZRANGEBYLEX', INDEX, after or first, beyond, 'LIMIT', '0', limit)
+end
+
+-- list puts a row into the catalogue, or takes it out. Stats finds kinds, limits and schedules there.
+function index.list(name, row, listed)
+  if row.listed ~= listed then
+    row.listed, changes['R' .. name] = listed, listed or false
+  end
 end
 
 function index.flush()
-  records.flush()
-  local added, removed = {}, {}
-  for member, present in pairs(indexChanges) do
+  local added = db.added
+  for member, present in pairs(changes) do
     if present then
-      append(added, '0')
-      append(added, member)
+      added[#added + 1], added[#added + 2] = '0', member
     else
-      append(removed, member)
+      append(db.removed, member)
     end
   end
-  indexChanges, changedViews = {}, {}
-  db.writeAll('ZREM', INDEX, removed)
-  db.writeAll('ZADD', INDEX, added)
 end
 
--- range returns members of a view that come after `from`, or before it when going backwards.
-function index.range(view, from, limit, backwards)
-  if changedViews[view] then
-    index.flush()
-  end
-  local first = '[' .. view
-  local beyond = '(' .. string.sub(view, 1, -2) .. string.char(string.byte(view, -1) + 1)
-  from = from and '(' .. from
-  if backwards then
-    return redis.call('ZREVRANGEBYLEX', INDEX, from or beyond, first, 'LIMIT', '0', limit)
-  end
-  return redis.call('ZRANGEBYLEX', INDEX, from or first, beyond, 'LIMIT', '0', limit)
-end
+return index

@@ -1,114 +1,140 @@
--- Limits belong to scopes. A scope is the row of the queue, a kind, a tenant or a debounce key:
+-- How much room the queue, a kind, a tenant or a key has. A stored limit overrides one in request.limits,
+-- which has those that the runner's code declares, by the name of the row.
 --
---   limit     { concurrency, rate, per }, if a caller stored one
---   a         its active jobs
---   pending   starts that a lock was granted and has not yet confirmed
---   log       confirmed starts inside the window, as time, count, time, count...
---   parked    the views in which its jobs wait for room
---
--- A start is logged when the runner confirms it, which is after it happened, and counts as used until
--- then. So no window holds more starts than the rate, however long a reply or a goroutine is delayed.
+-- A rate is a sliding window over starts, which the row 'Rate:' .. name counts by time. A claim leases a start: the
+-- runner must start the job within the lease or hand it back, and the start is counted at the lease's end.
+-- So no window holds more starts than the rate, however long a reply or a goroutine is delayed.
 
-local ONE_AT_A_TIME = { concurrency = 1 }
+local gates = require 'gates'
+local index = require 'index'
+local moves = require 'moves'
+local places = require 'places'
+local rows = require 'rows'
+local timers = require 'timers'
 
--- of returns the limit that applies to a scope. A stored one overrides one that the runner's code declares.
+local limits, measured = {}, {}
+
+local declared, want = request.limits or NONE, request.want
+
+local function eachTenant()
+  return queue.eachTenant or declared.Tenants
+end
+
+-- onTenants reports whether a claim has to look at its jobs' tenants at all.
+function limits.onTenants()
+  return eachTenant() or queue.ruledTenants or queue[TENANT_PARKED]
+end
+
+function limits.want(name)
+  rows.want(name)
+  rows.want(name and 'Rate:' .. name)
+end
+
+local function measureRate(scope, name, limit)
+  local rate, used, oldest = rows.get('Rate:' .. name), 0, huge
+  for at, count in pairs(rate.starts or NONE) do
+    if at + limit.per < now then
+      rate.starts[at] = nil
+    else
+      used, oldest = used + count, min(oldest, at)
+    end
+  end
+  scope.rate, scope.per, scope.oldest = 'Rate:' .. name, limit.per, oldest
+  -- Jobs that are claimed ahead need a long lease, which wastes some of the rate. They get only its first tenth.
+  scope.starts, scope.ahead = limit.rate - used, floor(limit.rate / 10) - used
+  scope.room = min(scope.room, scope.starts)
+  rate.opens = scope.starts <= 0 and oldest + limit.per + 1 or nil
+  scope.opens = rate.opens
+end
+
+-- of returns a scope's `room`, and if only time can make more, when it `opens`.
 function limits.of(name)
-  local declared = request.limits or NONE
-  if string.sub(name, 1, 4) == 'key:' then
-    return ONE_AT_A_TIME
-  end
-  local limit = rows.get(name).limit or declared[name]
-  if not limit and string.sub(name, 1, 7) == 'tenant:' then
-    return root.tenantLimit or declared['tenants']
-  end
-  return limit
-end
-
-function limits.startsInWindow(scope)
-  local log, used, recent = scope.log or NONE, 0, {}
-  for i = 1, #log, 2 do
-    if log[i] + scope.window >= now then
-      used = used + log[i + 1]
-      append(recent, log[i])
-      append(recent, log[i + 1])
+  if not measured[name] then
+    local row = rows.get(name)
+    local limit = row.limit or declared[name] or sub(name, 1, 7) == 'Tenant:' and eachTenant() or NONE
+    local scope = { room = limit.concurrency and limit.concurrency - (row[ACTIVE] or 0) or huge, counts = limit.concurrency }
+    if row.paused or (row.heldUntil or 0) > now then
+      scope.room, scope.opens = 0, not row.paused and row.heldUntil or nil
+    elseif limit.rate then
+      measureRate(scope, name, limit)
     end
+    measured[name] = scope
   end
-  scope.log = used > 0 and recent or nil
-  if not scope.log and not scope.pending then
-    scope.window = nil
-  end
-  return used + (scope.pending or 0)
+  return measured[name]
 end
 
--- room returns how many jobs a scope may start now. If only time can make room, it also returns when.
-function limits.room(name)
-  local scope, limit = rows.get(name), limits.of(name) or NONE
-  if scope.paused then
-    return 0
-  elseif scope.heldUntil and scope.heldUntil > now then
-    return 0, scope.heldUntil
+-- lease counts one start against a scope's rate, and returns within how many milliseconds the job must start.
+function limits.lease(scope, ahead)
+  local lease = max(ahead and want.aheadLease or want.lease, min(floor(scope.per / 100), 1000))
+  -- Starts close together share an entry, which keeps the row to about 200 of them.
+  local step, rate = max(floor(scope.per / 200), 1), rows.get(scope.rate)
+  local at = ceil((now + lease) / step) * step
+  rate.starts = rate.starts or {}
+  add(rate.starts, at, 1)
+  timers.expire(scope.rate, max(rate.expires or 0, at + scope.per + 1))
+  scope.starts, scope.ahead, scope.oldest = scope.starts - 1, scope.ahead - 1, min(scope.oldest, at)
+  if scope.starts <= 0 then
+    scope.opens = scope.oldest + scope.per + 1
+    rate.opens = scope.opens
   end
-  local room = limit.concurrency and max(limit.concurrency - (scope[ACTIVE] or 0), 0) or huge
-  if limit.rate and room > 0 then
-    scope.window = scope.window and limit.per
-    room = min(room, limit.rate - limits.startsInWindow(scope))
-    if room <= 0 then
-      return 0, (scope.log and scope.log[1] or now) + scope.window + 1
-    end
-  end
-  return room
+  return lease
 end
 
--- spare returns how many jobs a scope lets an invocation claim ahead of its slots. Their starts are
--- confirmed late, which wastes a little of the rate, so they get only its first quarter.
-function limits.spare(name)
-  local limit = name and limits.of(name)
-  return limit and limit.rate and floor(limit.rate / 4) - limits.startsInWindow(rows.get(name)) or huge
-end
-
--- grant counts starts against a scope's rate, under the call that claimed them. It returns the rate's window, if any.
-function limits.grant(name, count, lock)
-  local limit = name and limits.of(name)
-  if not (limit and limit.rate) then
-    return nil
+local function roomAt(name)
+  if sub(name, 1, 4) == 'Key:' then
+    return rows.get(name).holder and 0 or 1
   end
-  local scope = rows.get(name)
-  scope.window = limit.per
-  add(scope, 'pending', count)
-  lock.starts = lock.starts or {}
-  lock.starts[lock.call] = lock.starts[lock.call] or {}
-  add(lock.starts[lock.call], name, count)
-  return limit.per
+  return limits.of(name).room
 end
 
-local function logStarts(name, count)
-  local scope = rows.get(name)
-  local log = scope.log or {}
-  -- Starts close together share an entry, at the later time, which keeps the log to about 100 entries.
-  local slot = max(scope.window / 100, 1)
-  if #log > 0 and floor(log[#log - 1] / slot) == floor(now / slot) then
-    log[#log - 1], log[#log] = now, log[#log] + count
-  else
-    appendAll(log, { now, count })
+-- When the tenants' default limit changes, every gate's timer is due at once. New timers then
+-- go to the other of two views, and the first is emptied a chunk at a time.
+local function dueGates()
+  local limit = eachTenant()
+  local rule = limit and table.concat({ limit.concurrency or 0, limit.rate or 0, limit.per or 0 }, ' ')
+  local outdated = gates.timers() == 'G' and 'H' or 'G'
+  if rule ~= queue.tenantRule and not queue.first[outdated] then
+    queue.tenantRule, queue.gateTimers, outdated = rule, outdated, gates.timers()
   end
-  scope.log = log
-  limits.reconsider(name)
-  add(scope, 'pending', -count)
+  local names = timers.ring(queue.first[outdated] and outdated or gates.timers(), queue.first[outdated] and huge or now, want.jobs)
+  queue.first[outdated] = queue.first[outdated] and 0
+  return names
 end
 
--- confirm logs the starts that a lock was granted, by all calls or by those before the given one.
-function limits.confirm(lock, before)
-  local confirmed = {}
-  for call, starts in pairs(lock.starts or NONE) do
-    if call < (before or huge) then
-      lock.starts[call] = nil
-      for name, count in pairs(starts) do
-        rows.want(name)
-        add(confirmed, name, count)
+-- unpark returns parked jobs to their lanes where their gates have room, about as many as the runner can take.
+function limits.unpark()
+  for _, name in ipairs(dueGates()) do
+    gates.touched[name] = true
+  end
+  for name in pairs(gates.touched) do
+    limits.want(name)
+  end
+  local freed = {}
+  for name in pairs(gates.touched) do
+    local parked = rows.get(name).parked
+    if parked and #freed < want.jobs and roomAt(name) > 0 then
+      local state = sub(name, 1, 4) == 'Key:' and KEY_PARKED or TENANT_PARKED
+      for kind in pairs(parked) do
+        for _, member in ipairs(index.range(places.lane(kind, state, name), nil, min(roomAt(name), want.jobs, CHUNK_JOBS))) do
+          append(freed, moves.want((places.parse(member))))
+        end
       end
+      gates.touched[name] = nil
     end
   end
-  for name, count in pairs(confirmed) do
-    logStarts(name, count)
+  for _, job in ipairs(freed) do
+    moves.putBack(job)
   end
 end
+
+-- arm has each touched gate looked at again when it next has room, unless only one of its jobs can make some.
+function limits.arm()
+  for name in pairs(gates.touched) do
+    if rows.get(name).parked and roomAt(name) <= 0 then
+      gates.touched[name] = (measured[name] or NONE).opens
+    end
+  end
+  gates.arm()
+end
+
+return limits

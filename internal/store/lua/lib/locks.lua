@@ -1,107 +1,66 @@
--- A lock covers all that one invocation holds of this queue. root.locks has each lock's expiry,
--- so that finding an expired one costs no command. The lock's own row holds:
+-- A lock covers all that one invocation holds of this queue. The row Locks has each lock's expiry, by token, so
+-- finding an expired one costs no command. The rest is in the row of the lock's caller:
 --
---   held      its active groups, packed
---   call      the last exchange that it made
---   alone     it holds one suspect, with nothing else running in its process
---   starts    see limits.lua; progress, what its handlers reported; about, see history.lua
+--   about      the invocation's entry in the history
+--   cancel     the tickets of its jobs that a caller has cancelled
+--   progress   what its handlers reported, which is opaque here
+--   claimedAt  where the last claim starts in the row's annex, which has the members of all the jobs that it holds
+
+local db = require 'db'
+local places = require 'places'
+local rows = require 'rows'
+
+local locks = {}
 
 function locks.row(token)
-  return 'lock:' .. token
+  return 'Caller:' .. token
 end
 
-function locks.held(lock)
-  local held = {}
-  for i, packed in ipairs(lock.held or NONE) do
-    held[i] = groups.unpack(packed)
-  end
-  return held
+function locks.held(token)
+  return rows.bytes(rows.annex(locks.row(token))) or ''
 end
 
-function locks.hold(lock, held)
-  table.sort(held, function(a, b) return a.seq < b.seq end)
-  lock.held = {}
-  for i, group in ipairs(held) do
-    lock.held[i] = group.packed or groups.pack(group)
-  end
-end
-
-function locks.all()
-  local all = {}
-  for token in pairs(root.locks) do
+-- holderOf returns the row of the lock that holds a job. No two jobs have the same turn and ticket.
+function locks.holderOf(job)
+  local order, tokens = structPack('>c1I6I7', job.state, job.at, job.ticket), rows.get('Locks')
+  for token in pairs(tokens) do
     rows.want(locks.row(token))
+    rows.want(rows.annex(locks.row(token)))
   end
-  for token in pairs(root.locks) do
-    all[token] = rows.get(locks.row(token))
-  end
-  return all
-end
-
-function locks.locate(seq)
-  for _, lock in pairs(locks.all()) do
-    for _, group in ipairs(locks.held(lock)) do
-      if groups.holds(group, seq) then
-        return group, lock
-      end
+  for token in pairs(tokens) do
+    if string.find(locks.held(token), order, 1, true) then
+      return rows.get(locks.row(token))
     end
   end
 end
 
--- cancel marks one active job. Its runner learns of that at its next exchange.
-function locks.cancel(lock, seq)
-  local held = {}
-  for _, group in ipairs(locks.held(lock)) do
-    if groups.holds(group, seq) then
-      group = groups.split(group, seq, seq + 1, function(rest) append(held, rest) end)
-      group.cancelling, group.packed = true, nil
-      if group.family then
-        families.sweep(seq, 'cancel')
-      end
+-- check looks jobs up in the index. One that is not there is held if it is in line, and else retired.
+function locks.check(jobs)
+  local members = {}
+  for i, job in ipairs(jobs) do
+    members[i] = job.member
+  end
+  for i, filed in ipairs(db.read('ZMSCORE', INDEX, members)) do
+    if not filed then
+      jobs[i][places.IN_LINE[jobs[i].state] and 'held' or 'retired'] = true
     end
-    append(held, group)
   end
-  locks.hold(lock, held)
+  return jobs
 end
 
--- unwanted returns why an active group must be cancelled unless it completes, if it must.
-function locks.unwanted(group)
-  return group.cancelling and 'cancelled by a caller' or families.halts(group) and 'cancelled with its parent'
-end
-
-local function replaced(group)
-  local newest = group.key and not group.family and rows.get(group.keyRow).newest
-  return newest and newest ~= groups.ids(group)[1] and 'replaced by job ' .. newest
-end
-
--- release moves an active group on, like jobs.move, unless it was cancelled or replaced while it ran.
-function locks.release(group, state, at, note, event)
-  local reason = state ~= COMPLETED and locks.unwanted(group) or not ENDED[state] and replaced(group)
-  if reason then
-    state, at, event = CANCELLED, nil, (event or '') .. history.event('cancelled', { error = reason })
+-- find returns the jobs that have these ids, each with its `record` and its stored `value` of STATES, if any.
+function locks.find(ids)
+  local jobs, states = {}, db.read('HMGET', STATES, ids)
+  for i, record in ipairs(db.read('HMGET', JOBS, ids)) do
+    if record then
+      local text = states[i] or record
+      local place = sub(text, 1, places.length(text))
+      local job = places.parse(place .. ids[i] .. '\0')
+      job.member, job.record, job.value = places.member(job, place), record, states[i]
+      append(jobs, job)
+    end
   end
-  jobs.move(group, state, at, note, event)
+  return locks.check(jobs)
 end
 
-function locks.close(token)
-  local lock = rows.get(locks.row(token))
-  limits.confirm(lock)
-  history.invocation(lock)
-  rows.delete(locks.row(token))
-  root.locks[token] = nil
-end
-
--- recover puts a dead invocation's jobs back in their old places. It returns how many jobs and groups.
-function locks.recover(token)
-  local lock, count = rows.get(locks.row(token)), 0
-  local held = locks.held(lock)
-  for _, group in ipairs(held) do
-    add(group, 'deaths', 1)
-    add(group, 'solo', lock.alone and 1 or 0)
-    local event = history.event('killed', { at = group.claimed, by = lock.about.id })
-    locks.release(group, WAITING, group.at, nil, event)
-    count = count + group.count
-  end
-  history.died(lock, held)
-  locks.close(token)
-  return count, #held
-end
+return locks

@@ -1,55 +1,69 @@
--- Rows are small tables in one hash: the queue's own, and one per kind, lock, tenant, parent and so on.
--- A script changes them in place. All that it wants are read in one command and written in one.
+-- Rows are small tables in one hash: the queue's own, and one for each kind, lock, family and so on.
+-- A script changes them in place, and the changed ones are written back. An empty row is deleted.
 
-local loadedRows, storedRows, wantedRows = {}, {}, {}
+local db = require 'db'
 
--- want has the row fetched along with the next one that is needed.
+local rows, decoded, stored, wanted = {}, {}, {}, {}
+
+-- want has a row fetched along with the next one that is needed.
 function rows.want(name)
-  if name and not loadedRows[name] then
-    wantedRows[name] = true
+  if name and stored[name] == nil then
+    stored[name], wanted[#wanted + 1] = true, name
   end
 end
 
--- get returns the row, which is empty if there is none.
-function rows.get(name)
-  if not loadedRows[name] then
-    wantedRows[name] = true
-    local names = {}
-    for wanted in pairs(wantedRows) do
-      append(names, wanted)
+-- bytes returns a row as it is stored, or false.
+function rows.bytes(name)
+  rows.want(name)
+  if stored[name] == true then
+    local values = db.read('HMGET', ROWS, wanted)
+    for i = 1, #wanted do
+      stored[wanted[i]] = values[i]
     end
-    wantedRows = {}
-    for i, packed in ipairs(db.readAll(ROWS, names)) do
-      storedRows[names[i]] = packed
-      loadedRows[names[i]] = packed and cmsgpack.unpack(packed) or {}
-    end
+    wanted = {}
   end
-  return loadedRows[name]
+  return stored[name]
+end
+
+function rows.get(name)
+  local row = decoded[name]
+  if not row then
+    local bytes = rows.bytes(name)
+    row = bytes and cmsgpack.unpack(bytes) or {}
+    decoded[name] = row
+  end
+  return row
+end
+
+function rows.setBytes(name, bytes)
+  local set = db.rowsSet
+  set[#set + 1], set[#set + 2] = name, bytes
+end
+
+-- A row's annex holds bytes that most calls need not read. It is deleted with the row.
+function rows.annex(name)
+  return name .. '+'
 end
 
 function rows.delete(name)
-  local row = rows.get(name)
-  for field in pairs(row) do
-    row[field] = nil
+  if rows.get(name).annex then
+    append(db.rowsGone, rows.annex(name))
+  end
+  decoded[name] = {}
+end
+
+-- flush always writes the queue's row, so that a commit starts with a write that a full Redis would refuse.
+function rows.flush()
+  for name, row in pairs(decoded) do
+    if next(row) then
+      local bytes = cmsgpack.pack(row)
+      if bytes ~= stored[name] or row == queue then
+        rows.setBytes(name, bytes)
+      end
+    elseif stored[name] then
+      append(db.rowsGone, name)
+    end
   end
 end
 
--- commit writes the rows that changed. An empty row goes, and so does one whose `live` jobs fell to 0.
-function rows.commit()
-  local changed, gone = {}, {}
-  for name, row in pairs(loadedRows) do
-    if next(row) == nil or row.live == 0 then
-      if storedRows[name] then
-        append(gone, name)
-      end
-    else
-      local packed = cmsgpack.pack(row)
-      if packed ~= storedRows[name] then
-        append(changed, name)
-        append(changed, packed)
-      end
-    end
-  end
-  db.writeAll('HSET', ROWS, changed)
-  db.writeAll('HDEL', ROWS, gone)
-end
+return rows

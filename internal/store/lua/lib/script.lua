@@ -1,60 +1,81 @@
--- The frame around every script. A reply is { packed map, records, states }.
+-- The frame around every script: the format's check, the clock, the receipt and the commit.
 
--- How long a reply is kept for a resend. Go gives up on a call long before that.
+local db = require 'db'
+local index = require 'index'
+local rows = require 'rows'
+local timers = require 'timers'
+
+local script, FORMAT = {}, 2
+
+-- Go gives up on a call long before its receipt expires.
 local RECEIPT_LIFE = 15 * 60 * 1000
 
+-- Tickets order everything that happens to jobs. They also tell the time, so a job's ticket says how long it has waited.
+script.TICKETS_PER_MS = 1024
+
+-- begin refuses another format. Only a script that sets script.duringUpgrade may run on an older one.
 local function begin()
-  rows.want('queue')
-  local version = rows.get('format').version
-  if version and version > FORMAT then
-    return redis.error_reply('STINTFORMAT ' .. version)
+  rows.want('Queue')
+  for _, name in ipairs(request.rows or NONE) do
+    rows.want(name)
   end
-  root = rows.get('queue')
-  root.heads, root.first, root.locks, root.totals = root.heads or {}, root.first or {}, root.locks or {}, root.totals or {}
+  local version = rows.get('format').version or FORMAT
+  if version > FORMAT or version < FORMAT and not script.duringUpgrade then
+    error('STINTFORMAT ' .. version)
+  end
+  queue = rows.get('Queue')
+  if not queue.first then
+    queue.first, queue.bytes, rows.get('format').version = {}, {}, version
+  end
   local time = redis.call('TIME')
-  now = time[1] * 1000 + floor(time[2] / 1000) + (root.skew or 0)
+  now = time[1] * 1000 + floor(time[2] / 1000) + (queue.skew or 0)
+  queue.ticket = max(queue.ticket or 0, now * script.TICKETS_PER_MS)
 end
 
-local function answer(reply, packed)
-  return { packed, pages.contents(reply.groups or NONE) }
-end
-
--- query runs a script that changes nothing.
+-- query runs a script that changes nothing. act returns the reply, and lists of strings to send after it.
 function script.query(act)
-  local refusal = begin()
-  if refusal then
-    return refusal
-  end
-  local reply = act()
-  reply.now = now
-  return answer(reply, cmsgpack.pack(reply))
+  begin()
+  local result = { act() }
+  result[1].now = now
+  result[1] = cmsgpack.pack(result[1])
+  return result
 end
 
--- transition runs a script that changes the queue, and makes it safe to run twice. A caller numbers
--- its calls and has one under way at a time. Its last reply is kept, and a resend gets that instead.
--- A reply marked `idle` changed nothing that a resend could repeat, and is not kept.
-function script.transition(act)
-  local receiptRow = 'caller:' .. request.caller
-  rows.want(receiptRow)
-  local refusal = begin()
-  if refusal then
-    return refusal
-  end
-  local receipt = rows.get(receiptRow)
-  if receipt.call and receipt.call >= request.call then
-    return answer(cmsgpack.unpack(receipt.reply), receipt.reply)
+-- Modules add what they must do between a script's last decision and its commit. The last added goes first.
+script.beforeCommit = {}
+
+-- change runs a script that changes the queue, and makes it safe to run twice. A caller numbers its calls and
+-- has one under way at a time. Its row keeps its last reply, and a resend gets that reply and changes nothing.
+--
+-- act gets the caller's row and returns the reply. One marked `harmless` needs no receipt, since a resend may
+-- do the same again, and one marked `refused` writes nothing. While a reply is `open`, the row does not expire.
+function script.change(act)
+  local name = 'Caller:' .. request.caller
+  rows.want(name)
+  begin()
+  local caller = rows.get(name)
+  if (caller.call or 0) >= request.call then
+    return { caller.reply }
   end
 
-  local reply = act()
-  families.review()
-  limits.reopen()
-  reply.now, rows.get('format').version = now, FORMAT
+  local reply = act(caller)
+  reply.now = now
   local packed = cmsgpack.pack(reply)
-  if not reply.idle then
-    receipt.call, receipt.reply = request.call, packed
-    timers.expire(receiptRow, now + RECEIPT_LIFE)
+  if reply.refused then
+    return { packed }
+  elseif not reply.harmless then
+    caller.call, caller.reply = request.call, packed
+    if not reply.open then
+      timers.expire(name, now + RECEIPT_LIFE)
+    end
+  end
+  for i = #script.beforeCommit, 1, -1 do
+    script.beforeCommit[i]()
   end
   index.flush()
-  rows.commit()
-  return answer(reply, packed)
+  rows.flush()
+  db.commit()
+  return { packed }
 end
+
+return script

@@ -1,96 +1,169 @@
--- The first half of an exchange: what became of the jobs that a lock holds.
--- An entry covers `count` jobs from `seq` on, and has one of these verdicts:
---
---   completed, failed   they ended
---   retried, snoozed    they run again after `delay`; `hold` stops their whole kind for that long
---   returned            they were not started, or were stopped through no fault of theirs
---   cut_off             the invocation ran out; next time they get a full allowance
---   stepped             a parent made a page of children
---   lost                their record is gone
+-- What became of the jobs that a lock held.
 
-local function apply(group, entry)
-  local verdict, note = entry.verdict, entry.note
-  if group.family then
-    families.get(group.seq).reading = entry.reading
-  end
-  if verdict == 'returned' then
-    group.cut = entry.cut or group.cut
-    return locks.release(group, WAITING, group.at, note)
-  end
-  local cut = verdict == 'cut_off' or entry.cut or nil
-  if cut or group.cut or group.deaths then
-    group.cut, group.deaths, group.solo = cut, nil, nil
-  end
-  if verdict == 'completed' or verdict == 'failed' then
-    locks.release(group, verdict == 'completed' and COMPLETED or FAILED, nil, note)
-  elseif verdict == 'cut_off' then
-    locks.release(group, WAITING, group.at, note)
-  elseif verdict == 'stepped' then
-    if not locks.unwanted(group) then
-      families.step(group, entry.step)
+local admit = require 'admit'
+local db = require 'db'
+local families = require 'families'
+local gates = require 'gates'
+local history = require 'history'
+local lanes = require 'lanes'
+local moves = require 'moves'
+local removal = require 'removal'
+local rows = require 'rows'
+local timers = require 'timers'
+
+local settle, pages = {}, {}
+
+-- A full Redis still takes a page while children hold less than this, so that fan-outs drain one after another.
+local CHILD_BYTES_WHEN_FULL, CHILD_OVERHEAD, PAGE_RETRY = 1024 * 1024, 500, 5000
+
+-- completions stores the jobs that simply completed. Nothing can overrule that, so Go has built and counted it all.
+--
+--   states, members   the arguments of HSET and ZADD; at, the time in them
+--   the others        three numbers for each row: its position in request.rows, a count, and see outcome.go
+function settle.completions(done, lock)
+  local function each(tallies, act)
+    for i = 1, #tallies, 3 do
+      act(request.rows[tallies[i]], tallies[i + 1], tallies[i + 2])
     end
-    locks.release(group, WAITING_CHILDREN, nil, note)
-  elseif verdict == 'lost' then
-    jobs.move(group, FAILED)
-    jobs.remove(groups.take(group, group.seq, group.count))
-    history.count('lost', group.count)
+  end
+  for state, tallies in pairs({ c = done.kinds, C = done.children }) do
+    each(tallies, function(name, count, bytes)
+      moves.count(sub(name, #'Kind:' + 1), ACTIVE, -count)
+      moves.count(sub(name, #'Kind:' + 1), state, count, bytes)
+      timers.note(state, done.at)
+    end)
+  end
+  each(done.flows, lanes.leave)
+  each(done.levels, lanes.leave)
+  each(done.tenants, gates.release)
+  each(done.families, function(name, count, largest) families.count(sub(name, #'Family:' + 1), COMPLETED, count, largest) end)
+  history.count('completed', #done.states / 2)
+  add(lock.about, 'completed', #done.states / 2)
+end
+
+-- unwanted cancels a job in place of what was to become of it, if a caller or a newer job asks for that.
+function settle.unwanted(job, lock, ending, event)
+  local newer = not ending and gates.replacement(job)
+  if (lock.cancel or NONE)[job.ticket] then
+    moves.to(job, CANCELLED, (event or '') .. moves.event('x', lock.cancel[job.ticket]))
+  elseif newer then
+    moves.replace(job, newer, event)
   else
-    if entry.hold then
-      local kind = rows.get(group.route.kind)
-      kind.heldUntil = max(kind.heldUntil or 0, now + (entry.delay or 0))
+    return false
+  end
+  return true
+end
+
+local function admits(children)
+  db.force('format', rows.bytes('format'))
+  return not db.full or (queue.children or 0) * (children.bytes / #children.ids + CHILD_OVERHEAD) < CHILD_BYTES_WHEN_FULL
+end
+
+-- suspend stores a parent's state together with its page of children, or neither.
+local function suspend(job, how)
+  local family = families.get(job.family)
+  family.id, family.keep, family.failFast, family.resumeAt = job.id, how.keep, how.failFast, how.resumeAt or 0
+  if how.retries then
+    family.retrying = nil
+    families.sweep(job.family, 'retry')
+  end
+  if how.children and not family.halted and not admits(how.children) then
+    moves.to(job, DELAYED, moves.event('z', 'redis is full: the next page waits for room'), now + PAGE_RETRY)
+    return 'snoozed'
+  elseif not family.halted then
+    family.state, family.allMade = how.state, how.allMade
+    if how.children then
+      add(family, 'made', #how.children.ids)
+      add(queue, 'children', #how.children.ids)
+      family.largest, pages[job.family] = max(family.largest or 0, how.children.largest), how.children
     end
-    locks.release(group, entry.delay and DELAYED or WAITING, entry.delay and now + entry.delay, note)
+  end
+  moves.to(job, SUSPENDED)
+end
+
+-- apply returns the verdict that it gave in place of the runner's, if any.
+local function apply(job, outcome, lock)
+  local verdict = outcome.verdict
+  moves.setNote(job, outcome.note)
+  if verdict == 'completed' then
+    moves.to(job, COMPLETED)
+  elseif verdict == 'lost' then
+    moves.to(job, FAILED)
+    removal.remove(job)
+    history.count('lost', 1)
+  elseif settle.unwanted(job, lock, verdict == 'failed') then
+    return 'cancelled'
+  elseif verdict == 'failed' then
+    moves.to(job, FAILED)
+  elseif verdict == 'returned' or verdict == 'cut_off' then
+    moves.putBack(job)
+  elseif verdict == 'suspended' then
+    return suspend(job, outcome.suspension)
+  else
+    if outcome.hold then
+      local kind = lanes.kind(job.kind)
+      kind.heldUntil = max(kind.heldUntil or 0, now + (outcome.delay or 0))
+    end
+    if outcome.delay then
+      moves.to(job, DELAYED, nil, now + outcome.delay)
+    else
+      moves.requeue(job)
+    end
   end
 end
 
--- missing returns the held jobs whose records someone has deleted. One command rules that out.
-local function missing(held)
-  local gone, ids, seqs = {}, {}, {}
-  if redis.call('HLEN', JOBS) < (root.records or 0) then
-    for _, group in ipairs(held) do
-      for i, id in ipairs(groups.ids(group)) do
-        append(ids, id)
-        append(seqs, group.seq + i - 1)
-      end
+-- outcomes stores the other jobs, and returns the position and verdict of each that it overruled. An outcome has:
+--
+--   job       the member that the lock held, with the marks and size that the job has now; note, unless that is unchanged
+--   verdict   'completed' or 'failed'; 'retried' or 'snoozed', with a `delay`, which `hold` applies to the whole kind;
+--             'returned' or 'cut_off', to its old place; 'suspended', with a `suspension`; 'lost', if its record is gone
+function settle.outcomes(outcomes, lock)
+  local overruled = nil
+  for i, outcome in ipairs(outcomes) do
+    outcome.job.held = true
+    local verdict = apply(outcome.job, outcome, lock)
+    if verdict then
+      overruled = overruled or {}
+      append(overruled, { position = i - 1, verdict = verdict })
+    elseif outcome.verdict == 'retried' then
+      history.count('retried', 1)
     end
-    for i, record in ipairs(db.readAll(JOBS, ids)) do
-      gone[seqs[i]] = not record or nil
+    add(lock.about, verdict or outcome.verdict, 1)
+  end
+  return overruled
+end
+
+-- storePages adds the children of the parents that were suspended, and reports whether there were any.
+-- It follows the claim, which could not read them.
+function settle.storePages()
+  local added = db.added
+  for key, children in pairs(pages) do
+    admit.offer(children)
+    for _, id in ipairs(children.ids) do
+      added[#added + 1], added[#added + 2] = '0', families.child(families.ALL, key, id)
+    end
+  end
+  return next(pages) ~= nil
+end
+
+-- missing returns the ids of the jobs to be settled whose records someone has deleted. One command rules that out.
+function settle.missing(done, outcomes)
+  local ids, gone = {}, nil
+  if (done or outcomes[1]) and redis.call('HLEN', JOBS) < (queue.records or 0) then
+    for i = 1, done and #done.states or 0, 2 do
+      append(ids, done.states[i])
+    end
+    for _, outcome in ipairs(outcomes) do
+      append(ids, outcome.verdict ~= 'lost' and outcome.job.id or nil)
+    end
+  end
+  for i, record in ipairs(db.read('HMGET', JOBS, ids)) do
+    if not record then
+      gone = gone or {}
+      append(gone, ids[i])
     end
   end
   return gone
 end
 
-local LOST = { verdict = 'lost' }
-
--- settle applies entries to held groups. Both are sorted by seq. It returns the groups that are
--- still held, and the ranges of jobs that ended otherwise than their entry said.
-function locks.settle(lock, held, entries)
-  local kept, overruled, current = {}, {}, 1
-  local gone = #entries > 0 and missing(held) or NONE
-  for _, group in ipairs(held) do
-    local from, stop = group.seq, group.seq + group.count
-    while from < stop do
-      while entries[current] and entries[current].seq + entries[current].count <= from do
-        current = current + 1
-      end
-      local entry = entries[current]
-      local to = min(stop, entry and (entry.seq > from and entry.seq or entry.seq + entry.count) or stop)
-      if entry and entry.seq <= from then
-        to = next(gone) and from + 1 or to
-        local piece, applied = groups.slice(group, from, to), gone[from] and LOST or entry
-        apply(piece, applied)
-        local verdict = piece.state == CANCELLED and 'cancelled' or applied.verdict
-        if verdict ~= entry.verdict then
-          append(overruled, { seq = from, count = to - from, verdict = verdict })
-        elseif verdict == 'retried' then
-          history.count(verdict, to - from)
-        end
-        add(lock.about, verdict, to - from)
-      else
-        append(kept, groups.slice(group, from, to))
-      end
-      from = to
-    end
-  end
-  return kept, overruled
-end
+return settle

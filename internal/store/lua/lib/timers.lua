@@ -1,75 +1,67 @@
--- A row can ask to be looked at again. WORK timers may make jobs runnable and so count
--- as "next due"; CHORE timers only tidy up, whenever an invocation happens to come by.
+-- Views that are sorted by time. A member is the view's letter, the time in six bytes, and anything else.
+-- queue.first has a time no later than each view's first, so a duty that is not due costs no command.
 
-timers.WORK, timers.CHORE = 'W', 'C'
+local index = require 'index'
+local rows = require 'rows'
 
--- set keeps the more urgent of the row's present timer and this one.
-function timers.set(name, at, view)
-  local row = rows.get(name)
-  if row.timer then
-    local oldView, oldAt = struct.unpack('>c1I6', row.timer)
-    if oldView == view and oldAt <= at or oldView ~= view and view == timers.CHORE then
-      return
-    end
-    index.set(oldView, sortable(oldAt) .. name, false)
+local timers, firstAdded = { EXPIRY = 'E' }, {}
+
+-- note must be told of every member that is added to such a view.
+function timers.note(view, at)
+  if at < (firstAdded[view] or huge) then
+    firstAdded[view], queue.first[view] = at, min(at, queue.first[view] or huge)
   end
-  row.timer = view .. sortable(at)
-  index.set(view, sortable(at) .. name, true)
-  root.first[view] = earliest(root.first[view], at)
 end
 
--- expire has a row deleted once a time has passed. Keys never have a TTL, which would let Redis evict them.
+function timers.add(view, at, rest)
+  index.set(structPack('>c1I6', view, at) .. rest, true)
+  timers.note(view, at)
+end
+
+function timers.due(view, by)
+  return (queue.first[view] or huge) <= by
+end
+
+-- take offers a view's members, oldest first, to takes(member, time), until that returns false.
+-- The caller must remove those that it took. `expected` is about how many those will be.
+function timers.take(view, expected, takes)
+  local after, limit = nil, expected + 1
+  repeat
+    local members = index.range(view, after, limit)
+    for i = 1, #members do
+      local at = structUnpack('>I6', members[i], 2)
+      if not takes(members[i], at) then
+        queue.first[view] = earliest(at, firstAdded[view])
+        return
+      end
+    end
+    after, limit = members[limit], min(16 * limit, CHUNK_JOBS)
+  until not after
+  queue.first[view] = firstAdded[view]
+end
+
+-- ring removes up to `limit` of a view's members that are due by a time, and returns what follows their times.
+function timers.ring(view, by, limit)
+  local rung = {}
+  if timers.due(view, by) then
+    timers.take(view, min(limit, 16), function(member, at)
+      if at <= by and #rung < limit then
+        index.set(member, false)
+        append(rung, sub(member, 8))
+        return true
+      end
+    end)
+  end
+  return rung
+end
+
+-- expire has a row deleted some time after `at`. A TTL would let Redis evict the whole hash.
 function timers.expire(name, at)
-  rows.get(name).expires = at
-  timers.set(name, at, timers.CHORE)
-end
-
--- waiting returns a chunk of the rows that have a timer in a view, and where the next chunk starts, if there is one.
-function timers.waiting(view, from)
-  local members, names = index.range(view, from, CHUNK_GROUPS), {}
-  for i, member in ipairs(members) do
-    names[i] = string.sub(member, 8)
-  end
-  return names, members[CHUNK_GROUPS]
-end
-
-local function ring(name)
   local row = rows.get(name)
-  row.timer = nil
-  if row.sweep then
-    return families.continueSweep(row)
-  elseif not row.expires then
-    limits.reconsider(name)
-  elseif row.expires <= now then
-    rows.delete(name)
-  else
-    timers.set(name, row.expires, timers.CHORE)
+  if not row.timed then
+    timers.add(timers.EXPIRY, at, name)
   end
+  row.timed, row.expires = true, at
 end
 
--- run rings one chunk of a view's due timers.
-function timers.run(view)
-  if (root.first[view] or huge) > now then
-    return
-  end
-  local members, due = index.range(view, nil, CHUNK_GROUPS + 1), {}
-  root.first[view] = nil
-  for i, member in ipairs(members) do
-    local at = struct.unpack('>I6', member, 2)
-    if at > now or i > CHUNK_GROUPS then
-      root.first[view] = at
-      break
-    end
-    append(due, member)
-    rows.want(string.sub(member, 8))
-  end
-  local effort = 0
-  for _, member in ipairs(due) do
-    if effort >= CHUNK_GROUPS then
-      root.first[view] = now
-      break
-    end
-    index.set(view, string.sub(member, 2), false)
-    effort = effort + (ring(string.sub(member, 8)) or 1)
-  end
-end
+return timers

@@ -1,0 +1,30 @@
+-- Makes sure that the job with an id runs once more. The reply has the `state` 'a' if it cannot, since the job is active.
+--
+--   offer   the job, to be stored if it has completed or is gone; see lib/admit.lua
+
+local actions = require 'actions'
+local admit = require 'admit'
+local db = require 'db'
+local families = require 'families'
+local locks = require 'locks'
+local moves = require 'moves'
+local removal = require 'removal'
+local script = require 'script'
+
+return script.change(function()
+  local id = request.offer.ids[1]
+  local job = locks.find({ id })[1]
+  if job and not ENDED[job.state] then
+    return { state = job.held and ACTIVE or nil, harmless = true }
+  elseif job and (ENDED[job.state] ~= 'completed' or families.needs(job)) then
+    actions.restart(moves.want(job))
+  else
+    if job then
+      removal.remove(job)
+    end
+    append(db.statesGone, id)
+    request.offer.named, db.addsWork = nil, true
+    admit.offer(request.offer)
+  end
+  return { sweeps = queue.sweeps }
+end)

@@ -1,0 +1,114 @@
+-- Dropping what has been kept long enough. request.keep has a rule for each group of ended states:
+--
+--   states               their letters, in the order in which they give way
+--   count, bytes, age    the bounds on all of them together
+
+local admit = require 'admit'
+local families = require 'families'
+local index = require 'index'
+local places = require 'places'
+local removal = require 'removal'
+local rows = require 'rows'
+local timers = require 'timers'
+
+local retention = {}
+
+-- A duty waits until a bound is passed by a hundredth, or a time by a minute, so that it is done for many jobs at once.
+local SLACK, LATE = 1.01, 60000
+
+-- More than an exchange settles, so that retention keeps up.
+local TRIM_JOBS = 2500
+
+-- excess returns by how many jobs and bytes a rule is exceeded, and whether it is time to act.
+local function excess(rule)
+  local count, bytes, old = 0, 0, false
+  for _, state in ipairs(rule.states) do
+    count, bytes = count + (queue[state] or 0), bytes + (queue.bytes[state] or 0)
+    old = old or queue[state] and timers.due(state, now - rule.age - min(rule.age / 100, LATE))
+  end
+  return count - rule.count, bytes - rule.bytes, old or count > rule.count * SLACK or bytes > rule.bytes * SLACK
+end
+
+local function drop(job)
+  if ENDED[job.state] == 'failed' then
+    add(rows.get('Totals'), 'dropped', 1)
+  end
+  removal.remove(job, places.has(job, places.NAMED) and job.at + removal.TOMBSTONE_LIFE > now and admit.TAKEN, job.at)
+end
+
+-- trim drops a chunk of one state's oldest jobs. Cancelled ones wait until a runner with a hook has been told of them.
+local function trim(state, rule)
+  local count, bytes = excess(rule)
+  local announced = request.announces and ENDED[state] == 'cancelled' and (queue.announced or 0) or huge
+  local job, linked, left = {}, {}, TRIM_JOBS
+  timers.take(state, min(max(count, 16), TRIM_JOBS), function(member, at)
+    if left <= 0 or count <= 0 and bytes <= 0 and at > now - rule.age then
+      return false
+    end
+    places.read(job, member, 1)
+    if job.ticket > announced then
+      return false
+    end
+    job.member, count, bytes, left = member, count - 1, bytes - job.size, left - 1
+    if job.parent == '' and job.family == '' then
+      drop(job)
+    else
+      families.want(job.parent)
+      families.want(job.family)
+      linked[#linked + 1] = member
+    end
+    return true
+  end)
+  for _, member in ipairs(linked) do
+    places.read(job, member, 1)
+    job.member = member
+    drop(job)
+  end
+end
+
+local function expireRows()
+  local names = timers.due(timers.EXPIRY, now - LATE) and timers.ring(timers.EXPIRY, now, CHUNK_JOBS) or NONE
+  for _, name in ipairs(names) do
+    rows.want(name)
+  end
+  for _, name in ipairs(names) do
+    local row = rows.get(name)
+    if (row.expires or 0) > now then
+      timers.add(timers.EXPIRY, row.expires, name)
+    else
+      index.list(name, row, nil)
+      rows.delete(name)
+    end
+  end
+end
+
+-- apply must come before any job ends in this script, since it sees only what is stored.
+function retention.apply()
+  local trimmed = {}
+  for _, rule in ipairs(request.keep) do
+    local _, _, due = excess(rule)
+    local givesWay = true -- a state gives way to a bound only once those before it are empty
+    for _, state in ipairs(due and rule.states or NONE) do
+      if queue[state] and not trimmed[state] then
+        trimmed[state] = true
+        trim(state, givesWay and rule or { states = NONE, count = 0, bytes = 0, age = rule.age })
+      end
+      givesWay = givesWay and not queue[state]
+    end
+  end
+  removal.bury(removal.TOMBSTONES, now - removal.TOMBSTONE_LIFE)
+  removal.bury(removal.OUTBOX_TOMBSTONES, now - removal.TOMBSTONE_LIFE)
+  expireRows()
+end
+
+-- due reports whether another call would find more to drop.
+function retention.due()
+  local due = timers.due(timers.EXPIRY, now - LATE) or timers.due(removal.TOMBSTONES, now - removal.TOMBSTONE_LIFE)
+    or timers.due(removal.OUTBOX_TOMBSTONES, now - removal.TOMBSTONE_LIFE)
+  for _, rule in ipairs(request.keep) do
+    due = due or select(3, excess(rule))
+  end
+  return due
+end
+
+return retention

@@ -1,0 +1,159 @@
+package store
+
+import (
+	"cmp"
+
+	"github.com/stintjobs/stint/runner/job"
+)
+
+// Verdict is what becomes of a job that a lock held; see lua/lib/settle.lua.
+type Verdict string
+
+// The verdicts. Only Redis gives Overruled.
+const (
+	Complete  Verdict = "completed"
+	Fail      Verdict = "failed"
+	TryAgain  Verdict = "retried"
+	Snooze    Verdict = "snoozed"
+	HandBack  Verdict = "returned"
+	CutOff    Verdict = "cut_off"
+	Suspend   Verdict = "suspended"
+	Lost      Verdict = "lost"
+	Overruled Verdict = "cancelled"
+)
+
+// Outcome is a verdict on one job.
+type Outcome struct {
+	Job     *Job
+	Verdict Verdict
+	// Note replaces the job's note, unless it is empty.
+	Note    string
+	DelayMS int64
+	// Hold makes the job's whole kind wait for the delay. Cut means that the job needs a full allowance next time.
+	Hold, Cut  bool
+	Suspension *Suspension
+
+	at Time // when it ended or is due, once it is settled
+}
+
+// Record returns a job that has completed, failed or is to be tried again, as Redis now holds it.
+func (o *Outcome) Record(queue string) job.Record {
+	j, state := *o.Job, job.State(o.Verdict)
+	if o.Verdict == TryAgain {
+		if state = job.Waiting; o.DelayMS > 0 {
+			state = job.Delayed
+		}
+	}
+	j.At, j.note = o.at, o.Note
+	return j.RecordAs(queue, state)
+}
+
+// Bytes is about how much the outcome adds to a request.
+func (o *Outcome) Bytes() int {
+	bytes := len(o.Note) + 2*len(o.Job.member)
+	if s := o.Suspension; s != nil {
+		bytes += len(s.State) + s.Children.bytes
+	}
+	return bytes
+}
+
+// place returns the job's place with the marks and the size that it has after the outcome.
+func (o *Outcome) place() Place {
+	p := o.Job.Place
+	if o.Verdict != HandBack {
+		p.Deaths, p.Marks = 0, p.Marks&^Cut
+	}
+	if o.Cut {
+		p.Marks |= Cut
+	}
+	if o.Note != "" {
+		p.Size, p.Marks = p.Size-len(o.Job.note)+len(o.Note), p.Marks|Noted
+	}
+	return p
+}
+
+// outcome is an Outcome as Lua takes it.
+type outcome struct {
+	Job        string      `msgpack:"job"`
+	Verdict    Verdict     `msgpack:"verdict"`
+	Note       string      `msgpack:"note,omitempty"`
+	DelayMS    int64       `msgpack:"delay,omitempty"`
+	Hold       bool        `msgpack:"hold,omitempty"`
+	Suspension *suspension `msgpack:"suspension,omitempty"`
+
+	source *Outcome
+}
+
+type suspension struct {
+	Suspension `msgpack:",inline"`
+	Offer      *offer `msgpack:"children,omitempty"`
+}
+
+// settle adds the outcomes to the request. A plain completion needs no decision, so it is built and counted here.
+func (r *exchangeRequest) settle(q *Queue) {
+	done := completions{At: r.At, envelope: &r.envelope}
+	for i := range r.Settle {
+		o := &r.Settle[i]
+		p := o.place()
+		if o.Verdict == Complete && p.Key == "" && p.Family == "" {
+			o.at = r.At
+			done.add(&p, o.Job.ID, cmp.Or(o.Note, o.Job.note))
+			continue
+		}
+		sent := outcome{Verdict: o.Verdict, Note: o.Note, DelayMS: o.DelayMS, Hold: o.Hold, source: o}
+		if o.Verdict == Suspend {
+			if p.Family, sent.Suspension = q.FamilyKey(o.Job), (&suspension{Suspension: *o.Suspension}); o.Suspension.Children.Len() > 0 {
+				sent.Suspension.Offer = r.offer(o.Suspension.Children)
+			}
+		}
+		sent.Job = string(p.AppendTo(nil)) + o.Job.ID + "\x00"
+		r.Outcomes = append(r.Outcomes, sent)
+	}
+	if done.States.length > 0 {
+		r.Done = &done
+	}
+}
+
+// completions is the completed jobs of one exchange, as settle.completions in lua/lib/settle.lua takes them.
+type completions struct {
+	At      Time       `msgpack:"at"`
+	States  stringList `msgpack:"states"`
+	Members stringList `msgpack:"members"`
+	// Each of these has three numbers for a row: its position in the request's rows, a count, and one more.
+	Kinds    tallies `msgpack:"kinds"`    // the bytes
+	Children tallies `msgpack:"children"` // the same, for children by kind
+	Flows    tallies `msgpack:"flows"`
+	Levels   tallies `msgpack:"levels"` // the last turn
+	Tenants  tallies `msgpack:"tenants"`
+	Families tallies `msgpack:"families"` // the largest size
+
+	envelope *envelope
+	scratch  []byte
+}
+
+func (c *completions) add(p *Place, id, note string) {
+	row := func(prefix, name string) int {
+		return c.envelope.row(append(append(c.scratch[:0], prefix...), name...))
+	}
+	c.Flows.add(c.envelope.row(p.AppendFlowRow(c.scratch[:0])))
+	turn := c.Levels.add(c.envelope.row(p.AppendLevelRow(c.scratch[:0])))
+	*turn = max(*turn, int64(p.At))
+	if p.Marks&Counted != 0 {
+		c.Tenants.add(row("Tenant:", p.Tenant))
+	}
+	if p.State, p.At, p.Marks = Completed, c.At, p.Marks&^Counted; p.Parent == "" {
+		*c.Kinds.add(row("Kind:", p.Kind)) += int64(p.Size)
+	} else {
+		p.State = Completed.OfChild()
+		*c.Children.add(row("Kind:", p.Kind)) += int64(p.Size)
+		largest := c.Families.add(row("Family:", p.Parent))
+		*largest = max(*largest, int64(p.Size))
+	}
+
+	c.States.add(append(c.scratch[:0], id...))
+	place := p.AppendTo(c.scratch[:0])
+	c.scratch = append(place, note...)
+	c.States.add(c.scratch)
+	c.Members.add([]byte{'0'})
+	c.Members.add(append(append(c.scratch[:len(place)], id...), 0))
+}
