@@ -2,6 +2,8 @@ package runner
 
 import (
 	"context"
+	"sync"
+	"time"
 
 	"github.com/stintjobs/stint/internal/running"
 	"github.com/stintjobs/stint/runner/job"
@@ -36,4 +38,48 @@ func Progress(ctx context.Context, done, total int64) {
 	if t, ok := ctx.Value(running.Key{}).(*task); ok {
 		t.progress.Store(&job.Progress{Done: done, Total: total})
 	}
+}
+
+// handlerContext is a handler's context. It holds the task, and ends at the task's deadline or when it is stopped.
+// Its timer is set only when someone asks whether it has ended, since that costs more than a small job does.
+type handlerContext struct {
+	task   *task
+	once   sync.Once
+	timed  context.Context //nolint:containedctx // it is what this context stands for
+	cancel context.CancelFunc
+}
+
+var endedContext = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+func (c *handlerContext) start() context.Context {
+	c.once.Do(func() { c.timed, c.cancel = context.WithDeadline(c.task.visit.ctx, c.task.deadline()) })
+	if c.timed == nil {
+		return endedContext
+	}
+	return c.timed
+}
+
+func (c *handlerContext) stop() {
+	if c.once.Do(func() {}); c.cancel != nil {
+		c.cancel()
+	}
+}
+
+func (c *handlerContext) Deadline() (time.Time, bool) { return c.task.deadline(), true }
+func (c *handlerContext) Done() <-chan struct{}       { return c.start().Done() }
+func (c *handlerContext) Err() error                  { return c.start().Err() }
+
+func (c *handlerContext) Value(key any) any {
+	if key == (running.Key{}) {
+		return c.task
+	}
+	// Package context finds the cause of an end through Value, and the values themselves are the visit's.
+	if value := c.start().Value(key); value != nil {
+		return value
+	}
+	return c.task.visit.ctx.Value(key)
 }

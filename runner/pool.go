@@ -175,7 +175,7 @@ func (v *visit) takeFinished(now time.Time) []*task {
 // dismiss settles a worker's task without the worker, and starts another in its place.
 func (p *pool) dismiss(w *worker, err error, now time.Time) {
 	o := w.task.judge("", err, now)
-	w.task.stop()
+	w.task.ctx.stop()
 	p.running--
 	p.finish(w.task, &o, now)
 	p.remove(w)
@@ -225,7 +225,7 @@ func (p *pool) cancel(v *visit, tickets []int64, now time.Time) {
 	}
 	for w := range p.workers {
 		if w.task != nil && unwanted(w.task) {
-			w.task.stop()
+			w.task.ctx.stop()
 		}
 	}
 	p.handBackIf(now, unwanted)

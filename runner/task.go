@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -27,8 +28,7 @@ type task struct {
 
 	settling bool // only its visit's loop uses this
 
-	cancel     atomic.Pointer[context.CancelFunc]
-	stopped    atomic.Bool
+	ctx        handlerContext
 	over       atomic.Bool // its handler has returned or been abandoned
 	progress   atomic.Pointer[job.Progress]
 	saved      atomic.Pointer[string]
@@ -53,7 +53,14 @@ func (v *visit) tasks(now time.Time) []*task {
 	for i := range all {
 		t := &all[i]
 		t.Job, t.claim, t.handler, tasks[i] = &claimed[i], c, v.handlers[claimed[i].Kind], t
+		t.ctx.task = t
 		t.typical = time.Duration(t.handler.times.typical.Load())
+	}
+	// Redis takes a tenant's jobs lane by lane. Sorting puts them first in, first out across kinds.
+	if len(v.kinds) > 1 && !slices.ContainsFunc(tasks, func(t *task) bool { return t.Tenant != tasks[0].Tenant }) {
+		slices.SortFunc(tasks, func(a, b *task) int {
+			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Ticket, b.Ticket))
+		})
 	}
 	return tasks
 }
@@ -70,37 +77,21 @@ func (t *task) deadline() time.Time {
 	return earlier(t.started.Add(t.handler.policy.Timeout), t.handlersEnd)
 }
 
-// stop cancels the task's handler, even one that is only about to be called.
-func (t *task) stop() {
-	t.stopped.Store(true)
-	if cancel := t.cancel.Load(); cancel != nil {
-		(*cancel)()
-	}
-}
-
-func (t *task) context() (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithDeadline(t.visit.ctx, t.deadline())
-	if t.cancel.Store(&cancel); t.stopped.Load() {
-		cancel()
-	}
-	return context.WithValue(ctx, running.Key{}, t), cancel
-}
-
 // run calls the handler inside the middleware. A panic is its error, even one in the methods of the error it returns.
 func (t *task) run() (o outcome) {
-	ctx, cancel := t.context()
-	defer cancel()
+	ctx := &t.ctx
+	defer ctx.stop()
 	defer func() {
 		if value := recover(); value != nil {
 			o = t.judge("", &panicked{fmt.Sprint(value), string(debug.Stack())}, time.Now())
 		}
 	}()
-	crash.At(ctx, crash.AfterClaim)
+	crash.At(t.visit.ctx, crash.AfterClaim)
 	result, err := t.invoke(ctx, t.visit.inv.middleware)
 	if t.suspension.Load() != nil {
-		crash.At(ctx, crash.BetweenPages)
+		crash.At(t.visit.ctx, crash.BetweenPages)
 	} else {
-		crash.At(ctx, crash.BeforeSettle)
+		crash.At(t.visit.ctx, crash.BeforeSettle)
 	}
 	return t.judge(result, err, time.Now())
 }

@@ -26,6 +26,7 @@ type envelope struct {
 	Rows []string `msgpack:"rows,omitempty"`
 
 	positions map[string]int
+	size      int   // about how large the request will be
 	args      []any // the script's arguments after the request
 }
 
@@ -74,6 +75,7 @@ func transition[Reply any](ctx context.Context, q *Queue, s script, r request) (
 // call runs a script. It returns the reply, and the lists that follow it, with "" for what is missing.
 func call[Reply any](ctx context.Context, q *Queue, s script, r request) (reply Reply, lists [][]string, err error) {
 	var packed bytes.Buffer
+	packed.Grow(512 + r.open().size)
 	if err := encode(&packed, r); err != nil {
 		return reply, nil, err
 	}

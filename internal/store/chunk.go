@@ -118,6 +118,8 @@ type offer struct {
 	// A page of children has these too.
 	Bytes   int `msgpack:"bytes,omitempty"`
 	Largest int `msgpack:"largest,omitempty"`
+
+	debounced bool
 }
 
 // offer adds the bodies of some chunks' jobs to the request, and the names of the rows that storing them needs.
@@ -155,5 +157,6 @@ func (e *envelope) addTerms(o *offer, j *newJob) {
 	}
 	if j.terms.Debounced {
 		e.row([]byte(j.KeyRow()))
+		o.debounced = true
 	}
 }

@@ -10,7 +10,9 @@ import (
 
 var (
 	enqueueScript = newScript("enqueue")
-	againScript   = newScript("again")
+	// Most enqueues have no debounce key, and so need none of the code that cancels a job.
+	plainScript = newLeanScript("enqueue", "debounce")
+	againScript = newScript("again")
 )
 
 // Enqueues of up to this many jobs share a script with concurrent ones.
@@ -64,10 +66,14 @@ func (q *Queue) enqueueTogether(ctx context.Context, take func() []*Chunk) ([]en
 	if request.Offer = request.offer(chunks...); request.Fleet > 0 && len(chunks) > 0 {
 		request.Rows = append(request.Rows, "Locks", "Rate:Queue", "Rate:Kind:"+chunks[0].jobs[0].Kind)
 	}
+	script := plainScript
+	if request.Offer.debounced {
+		script = enqueueScript
+	}
 	reply, err := transition[struct {
 		Duplicates []Duplicate `msgpack:"duplicates"`
 		Wake       bool        `msgpack:"wake"`
-	}](ctx, q, enqueueScript, &request)
+	}](ctx, q, script, &request)
 
 	var wake *sync.Once
 	if reply.Wake {

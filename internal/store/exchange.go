@@ -179,7 +179,7 @@ func (q *Queue) Exchange(ctx context.Context, e *Exchange) (*Exchanged, error) {
 
 func (q *Queue) wire(e *Exchange) *exchangeRequest {
 	r := &exchangeRequest{Exchange: *e, Keep: q.settings.Keep.rules(e.Full)}
-	var held []byte
+	held := make([]byte, 0, 80*len(e.Held))
 	for _, j := range e.Held {
 		held = append(held, j.member...)
 	}

@@ -16,7 +16,7 @@ return script.change(function()
   local job = locks.find({ id })[1]
   if job and not ENDED[job.state] then
     return { state = job.held and ACTIVE or nil, harmless = true }
-  elseif job and (ENDED[job.state] ~= 'completed' or families.needs(job)) then
+  elseif job and (ENDED[job.state] ~= 'completed' or families.needs(job.parent, job.state)) then
     actions.restart(moves.want(job))
   else
     if job then

@@ -17,6 +17,5 @@ return script.query(function()
       holders[job.id] = { invocation = lock.about.id, progress = lock.progress }
     end
   end
-  keys[''] = nil
   return { families = families.show(keys), holders = holders }, ids, records, states
 end)

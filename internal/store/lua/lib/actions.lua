@@ -58,7 +58,7 @@ function actions.delete(job)
   if job.family ~= '' then
     families.sweep(job.family, 'delete')
   end
-  removal.remove(job, places.has(job, places.OUTBOX) and admit.DELETED, now)
+  removal.remove(job, places.has(job, places.OUTBOX) and admit.DELETED)
   return true
 end
 

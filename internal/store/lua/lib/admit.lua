@@ -8,9 +8,8 @@
 --   firstBody     where the bodies start in ARGV
 
 local db = require 'db'
-local gates = require 'gates'
+local debounce = require 'debounce'
 local lanes = require 'lanes'
-local moves = require 'moves'
 local places = require 'places'
 local rows = require 'rows'
 local timers = require 'timers'
@@ -21,7 +20,7 @@ local admit = { flows = {} }
 -- What is left of a job whose record is gone: its id is TAKEN, or it was DELETED and only the outbox may not use it.
 admit.TAKEN, admit.DELETED = 't', 'z'
 
-local NO_ORDER, levels, scratch = string.rep('\0', 14), {}, {}
+local levels = {}
 
 -- taken returns the first letter of the state of each id that the queue knows.
 local function taken(ids)
@@ -39,17 +38,22 @@ local function taken(ids)
   return known
 end
 
+local function levelOf(priority, name)
+  local job = { priority = priority, kind = name, tenant = '' }
+  local level = { row = rows.get(select(2, lanes.rowsOf(job))), name = name, kind = lanes.kind(name), rank = lanes.rank(job) }
+  level.lane, level.plain, level.row.kept = places.lane(name, WAITING) .. priority, lanes.isPlain(job), lanes.isPlain(job)
+  levels[priority .. name] = level
+  return level
+end
+
 local function flowOf(position, place)
-  local job = scratch
-  job.priority, job.kind, job.tenant = structUnpack('c4ss', place, 6)
-  local name = 'Level:' .. job.priority .. job.kind
-  local level = levels[name] or {
-    row = rows.get(name), name = job.kind, kind = lanes.kind(job.kind), rank = lanes.rank(job),
-    lane = places.lane(job.kind, WAITING) .. job.priority,
-  }
-  local flow = { row = rows.get(request.rows[position]), level = level, tenant = job.tenant, due = huge }
-  levels[name], admit.flows[position] = level, flow
-  lanes.keep(job, flow.row, level.row)
+  local priority, kind, tenant = structUnpack('c4ss', place, 6)
+  local level = levels[priority .. kind] or levelOf(priority, kind)
+  local flow = { row = rows.get(request.rows[position]), level = level, tenant = tenant, due = huge }
+  if level.plain and tenant == '' then
+    flow.row.kept = true
+  end
+  admit.flows[position] = flow
   return flow
 end
 
@@ -64,64 +68,58 @@ local function holderOf(id, place, terms)
     throttle.id = id
     timers.expire(terms.throttle, now + terms.window)
   elseif terms.debounced then
-    local job = places.parse(NO_ORDER .. place .. '\0')
-    local key = rows.get(places.keyGate(job))
-    -- Redis had lost this job, and a newer one came meanwhile. Among its own jobs, the outbox knows the order.
-    if terms.again and key.direct then
-      return key.newest
-    elseif key.waiting then
-      moves.replace(moves.want((places.parse(key.waiting))), id)
-    end
-    key.newest, key.direct = id, not places.has(job, places.OUTBOX) or nil
+    return debounce.replace(id, place, terms.again)
   end
 end
 
-local function store(id, place, flow, terms, body, enqueuedAt)
-  local due, ticket, level = terms.at or now + (terms.delay or 0), queue.ticket + 1, flow.level
-  local state, order, member = WAITING, nil, nil
-  if due > now then
-    state, order = DELAYED, structPack('>c1I6I7', DELAYED, due, ticket)
-    member = order .. place .. id .. '\0'
-    timers.note(DELAYED, due)
-  else
-    local turn = lanes.join(flow.row, level.row)
-    order = structPack('>c1I6I7', WAITING, turn, ticket)
-    member = level.lane .. order .. place .. id .. '\0'
-    lanes.notice(level.kind, WAITING, level.rank, turn, ticket, flow.tenant)
-  end
-  local added, records, kind = db.added, db.jobsSet, level.kind
-  local a, r = #added, #records
-  added[a + 1], added[a + 2], records[r + 1], records[r + 2] = '0', member, id, order .. place .. enqueuedAt .. body
-  kind[state], queue[state] = (kind[state] or 0) + 1, (queue[state] or 0) + 1
-  queue.ticket, queue.records = ticket, (queue.records or 0) + 1
-  if terms.debounced then
-    gates.enter(places.parse(member))
-  end
+-- placeIn gives a new job its state and its ticket. It returns the start of its place, and the view that it goes in.
+local function placeIn(flow, due)
+  local level, ticket = flow.level, queue.ticket + 1
+  local state, kind = due > now and DELAYED or WAITING, level.kind
+  queue.ticket, queue[state], kind[state] = ticket, (queue[state] or 0) + 1, (kind[state] or 0) + 1
   if due < flow.due then
     flow.due = due
   end
+  if state == DELAYED then
+    timers.note(DELAYED, due)
+    return structPack('>c1I6I7', DELAYED, due, ticket), ''
+  end
+  local turn = lanes.join(flow.row, level.row)
+  if turn < (level.first or huge) then
+    level.first = turn
+    lanes.notice(kind, WAITING, level.rank, turn, ticket, flow.tenant)
+  end
+  return structPack('>c1I6I7', WAITING, turn, ticket), level.lane
 end
 
 -- offer stores an offer's jobs. It returns the duplicates: each one's position, the id of the job that
 -- was there first, and whether that one has the same id and has not ended.
 function admit.offer(offer)
   local ids, allTerms, flows, enqueuedAt = offer.ids, offer.terms or NONE, admit.flows, structPack('>I6', now)
-  local known, duplicates = offer.named and taken(ids), nil
+  local known, duplicates, added, records = offer.named and taken(ids) or NONE, nil, db.added, db.jobsSet
+  local a, r = #added, #records
   for i = 1, #ids do
     local id, place, terms = ids[i], offer.places[i], allTerms[i] or NONE
-    local state = known and known[id]
+    local state = known[id]
     local holder = state and (state ~= admit.DELETED or terms.again) and id or terms ~= NONE and holderOf(id, place, terms)
     if holder then
       duplicates = duplicates or {}
       local live = state and not ENDED[state] and state ~= admit.TAKEN and state ~= admit.DELETED
       append(duplicates, { position = i - 1, id = holder, live = live })
     else
-      if known then
+      local order, view = placeIn(flows[offer.flows[i]] or flowOf(offer.flows[i], place), terms.at or now + (terms.delay or 0))
+      added[a + 1], added[a + 2] = '0', view .. order .. place .. id .. '\0'
+      records[r + 1], records[r + 2] = id, order .. place .. enqueuedAt .. ARGV[offer.firstBody + i - 1]
+      a, r = a + 2, r + 2
+      if known ~= NONE then
         known[id], db.statesGone[#db.statesGone + 1] = WAITING, state and id
       end
-      store(id, place, flows[offer.flows[i]] or flowOf(offer.flows[i], place), terms, ARGV[offer.firstBody + i - 1], enqueuedAt)
+      if terms.debounced then
+        debounce.stored(added[a])
+      end
     end
   end
+  add(queue, 'records', #ids - #(duplicates or NONE))
   return duplicates
 end
 

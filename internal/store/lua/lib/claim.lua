@@ -10,9 +10,7 @@
 --   lease, aheadLease   see limits.lua
 --   suspects            'first' or 'last' if it holds nothing, and so can run a suspect alone
 
-local db = require 'db'
 local gates = require 'gates'
-local index = require 'index'
 local limits = require 'limits'
 local moves = require 'moves'
 local places = require 'places'
@@ -23,7 +21,7 @@ local rows = require 'rows'
 local want = request.want
 
 -- What the claim took: the jobs' members and ids, the ids of those with notes, their families, and their leases.
-local claim = { members = {}, ids = {}, noted = {}, families = {} }
+local claim = { members = {}, ids = {}, noted = {}, families = {}, leases = {}, parked = 0 }
 
 -- A kind is left to a runner with a longer budget for this long after that runner was last seen.
 local LONGER_BUDGET_LIFE = 5 * 60 * 1000
@@ -57,37 +55,25 @@ function claim.openKinds(visit)
   return opens
 end
 
--- spend counts the job that is being claimed against a scope.
-local function spend(scope, ahead)
-  scope.room = scope.room - 1
-  if scope.rate then
-    local position = #claim.ids + 1
-    claim.leases = claim.leases or {}
-    for i = #claim.leases + 1, position do
-      claim.leases[i] = 0
-    end
-    local lease = limits.lease(scope, ahead)
-    claim.leases[position] = claim.leases[position] > 0 and min(claim.leases[position], lease) or lease
-  end
-end
-
 -- pass takes a job through the gates of its key and its tenant, and returns the member that its lock will hold.
--- Otherwise it returns nothing, and the state in which to park the job unless it only has to wait for a slot.
-local function pass(job, ahead, onTenants)
-  local keyName, tenantName = places.keyGate(job), onTenants and places.tenantGate(job)
+-- Otherwise it parks the job, or returns false if the job only has to wait for a slot.
+local function pass(member, ahead)
+  local job = places.parse(member)
+  local keyName, tenantName = places.keyGate(job), limits.onTenants() and places.tenantGate(job)
   local key, scope = keyName and rows.get(keyName), tenantName and limits.of(tenantName)
-  if key and (key.holder or job.id) ~= job.id then
-    return nil, KEY_PARKED
-  elseif scope and scope.room <= 0 then
-    return nil, TENANT_PARKED
-  elseif scope and ahead and (scope.ahead or 1) <= 0 then
+  local parks = key and (key.holder or job.id) ~= job.id and KEY_PARKED or scope and scope.room <= 0 and TENANT_PARKED
+  if parks then
+    moves.park(job, parks)
+    gates.touched[places.gate(job)], claim.parked = true, claim.parked + 1 + job.size / 8192
     return nil
+  elseif scope and ahead and scope.ahead <= 0 then
+    return false
   end
   if key then
     key.holder, key.waiting = job.id, key.newest ~= job.id and key.waiting or nil
   end
   if scope then
-    spend(scope, ahead)
+    claim.leases[#claim.ids + 1] = limits.spend(scope, 1, ahead)
     gates.touched[tenantName] = rows.get(tenantName).parked and true
     if scope.counts then
       add(rows.get(tenantName), ACTIVE, 1)
@@ -95,72 +81,80 @@ local function pass(job, ahead, onTenants)
       return places.member(job, places.pack(job))
     end
   end
-  return job.member
+  return member
 end
 
-local function take(lane, job, member)
-  local n = #claim.ids + 1
-  claim.ids[n], claim.members[n], lane.taken = job.id, member, lane.taken + 1
-  if job == lane.stored then
-    db.removed[#db.removed + 1] = job.member
-  else
-    index.set(job.member, false)
-  end
-  if job.marks % (2 * places.NOTED) >= places.NOTED then
-    append(claim.noted, job.id)
-  end
-  if job.parent ~= '' then
-    claim.families[job.parent] = claim.families[job.parent] or false
-  end
-  if job.family ~= '' then
-    claim.families[job.family] = true
-  end
-end
-
--- from claims up to `most` jobs from some lanes. It parks those whose gates have no room.
-local function from(open, most)
-  local whole, onTenants, ids, parked = limits.of('Queue'), limits.onTenants(), claim.ids, {}
-  local slots, ahead, bytes = want.slots, want.ahead, want.bytes
-  local pageSize = #open == 1 and most + 1 or ceil(1.25 * most / #open) + 2
-  rota.start({ unpack(open) }, most)
-  while #ids < most and whole.room > 0 and bytes > 0 and #parked < CHUNK_JOBS do
-    local lane, isAhead = rota.first(), #ids >= slots
-    if not lane then
+-- take claims from a lane's page, looking at up to `count` jobs of one priority whose tickets are before `ends`.
+-- It returns false if it stopped at one that has to wait for a slot.
+local function take(lane, count, ends, ahead)
+  local page, ids, members, gated, NOTED = lane.page, claim.ids, claim.members, limits.onTenants(), places.NOTED
+  local n, bytes, ticketAt, firstPriority, goesOn = #ids, want.bytes, lane.start + 4 + 7, nil, true
+  for i = lane.used + 1, min(lane.used + count, #page) do
+    local member = page[i]
+    local ticket, marks, size, priority, _, tenant, key, parent, family, id = structUnpack('>I7BxI3c4ssssss', member, ticketAt)
+    firstPriority = firstPriority or priority
+    if bytes <= 0 or priority ~= firstPriority or ticket >= ends then
       break
-    elseif lane.scope.room <= 0 then
-      rota.drop()
-    elseif isAhead and (lane.cost == 0 or ahead < lane.cost or (lane.scope.ahead or 1) <= 0 or (whole.ahead or 1) <= 0) then
-      break
-    elseif not lane.job then
-      rota.advance(pageSize)
-    else
-      local job = lane.job
-      local member, parks = job.member, nil
-      if onTenants or job.key ~= '' then
-        member, parks = pass(job, isAhead, onTenants)
-      end
-      if member then
-        spend(whole, isAhead)
-        spend(lane.scope, isAhead)
-        take(lane, job, member)
-        ahead, bytes = isAhead and ahead - lane.cost or ahead, bytes - job.size
-      elseif parks then
-        append(parked, { job = places.parse(job.member), state = parks })
-        bytes = bytes - (places.has(job, places.NOTED) and job.size or 0)
-      else
+    elseif gated and tenant ~= '' or key ~= '' then
+      member = pass(member, ahead)
+      if member == false then
+        goesOn = false
         break
       end
-      rota.advance()
+    end
+    lane.used = i
+    if member then
+      n, bytes = n + 1, bytes - size
+      ids[n], members[n] = id, member
+      if marks >= NOTED and marks % (2 * NOTED) >= NOTED then
+        append(claim.noted, id)
+      end
+      if parent ~= '' or family ~= '' then
+        claim.families[parent], claim.families[family] = claim.families[parent] or false, true
+      end
+    elseif claim.parked >= CHUNK_JOBS then
+      break
+    end
+  end
+  want.bytes = bytes
+  return goesOn
+end
+
+-- from claims up to `most` jobs from some lanes, a run of jobs at a time.
+local function from(open, most)
+  local whole, ids, leases = limits.of('Queue'), claim.ids, claim.leases
+  local pageSize, goesOn = #open == 1 and most + 1 or ceil(1.25 * most / #open) + 2, true
+  rota.start({ unpack(open) })
+  while goesOn and #ids < most and whole.room > 0 and want.bytes > 0 and claim.parked < CHUNK_JOBS do
+    local before, ahead = #ids, #ids >= want.slots
+    local lane, count, ends = rota.first(most, min((ahead and most or min(most, want.slots)) - before, whole.room))
+    if not lane then
+      break
+    end
+    local scope = lane.scope
+    count = min(count, scope.room, ahead and min(lane.cost > 0 and floor(want.ahead / lane.cost) or 0, whole.ahead, scope.ahead) or huge)
+    if scope.room <= 0 then
+      rota.drop()
+    elseif count <= 0 then
+      break
+    elseif lane.used == #lane.page then
+      reader.fetch(lane, pageSize)
+      rota.advance(0, most)
+    else
+      goesOn = take(lane, count, ends, ahead)
+      count = #ids - before
+      local lease = earliest(limits.spend(whole, count, ahead), limits.spend(scope, count, ahead))
+      for i = before + 1, lease and #ids or 0 do
+        leases[i] = earliest(leases[i], lease)
+      end
+      lane.taken, want.ahead = lane.taken + count, want.ahead - (ahead and count * lane.cost or 0)
+      rota.advance(count, most)
     end
   end
   rota.finish()
   for _, lane in ipairs(open) do
     moves.count(lane.kind, lane.state, -lane.taken)
     moves.count(lane.kind, ACTIVE, lane.taken)
-  end
-  for _, parking in ipairs(parked) do
-    moves.park(parking.job, parking.state)
-    gates.touched[places.gate(parking.job)] = true
   end
 end
 
@@ -172,7 +166,7 @@ function claim.run()
       local access = state == CUT_OFF and sub(want.access[i], 2, 2) or sub(want.access[i], 1, 1)
       local lane = (access == 'y' or access ~= 'n' and not claim.leftUntil(row)) and reader.open(name, row, state)
       if lane then
-        lane.scope, lane.cost, lane.taken = limits.of('Kind:' .. name), state == WAITING and want.costs[i] or 0, 0
+        lane.scope, lane.cost = limits.of('Kind:' .. name), state == WAITING and want.costs[i] or 0
         append(state == SUSPECT and suspects or ordinary, lane)
       end
     end
@@ -182,6 +176,9 @@ function claim.run()
       from(open, open == suspects and 1 or want.jobs)
       claim.alone = open == suspects and #claim.ids > 0 or nil
     end
+  end
+  for i = 1, next(claim.leases) and #claim.ids or 0 do
+    claim.leases[i] = claim.leases[i] or 0
   end
 end
 

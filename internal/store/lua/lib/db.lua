@@ -3,7 +3,7 @@
 
 local db = {
   rowsSet = {}, rowsGone = {}, jobsSet = {}, jobsGone = {}, statesSet = {}, statesGone = {},
-  added = {}, removed = {},
+  added = {}, removed = {}, removedRanges = {},
 }
 
 -- unpack() and every host accept this many.
@@ -52,6 +52,9 @@ function db.commit()
   write('HDEL', STATES, db.statesGone)
   write('HSET', JOBS, db.jobsSet)
   write('HSET', STATES, db.statesSet)
+  for _, range in ipairs(db.removedRanges) do
+    redis.call('ZREMRANGEBYLEX', INDEX, unpack(range))
+  end
   write('ZADD', INDEX, db.added)
   write('ZREM', INDEX, db.removed)
 end

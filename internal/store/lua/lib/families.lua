@@ -88,15 +88,16 @@ function families.moved(job, from)
   end
 end
 
--- needs reports whether an ended job's parent may still read it or retry it.
-function families.needs(job)
-  local family = job.parent ~= '' and families.get(job.parent)
-  return family and family.id and not family.dropped and (family.keep or ENDED[job.state] ~= 'completed')
+-- needs reports whether a family's parent may still read or retry a child that ended in a state.
+function families.needs(key, state)
+  local family = key ~= '' and families.get(key)
+  return family and family.id and not family.dropped and (family.keep or ENDED[state] ~= 'completed')
 end
 
 -- show returns what Go needs of some families: all of those marked true, and of the others the parent's id.
 function families.show(keys)
   local shown = nil
+  keys[''] = nil
   for key in pairs(keys) do
     families.want(key)
   end

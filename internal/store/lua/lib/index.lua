@@ -21,6 +21,17 @@ function index.range(view, after, limit, backwards)
   return redis.call('ZRANGEBYLEX', INDEX, after or first, beyond, 'LIMIT', '0', limit)
 end
 
+-- removeFirst removes the first few of some members. If they are `adjacent` in the stored index, as those
+-- of one range are, and many, a command of their own is faster than naming each.
+function index.removeFirst(members, count, adjacent)
+  if adjacent and count >= 50 then
+    return append(db.removedRanges, { '[' .. members[1], '[' .. members[count] })
+  end
+  for i = 1, count do
+    changes[members[i]] = false
+  end
+end
+
 -- list puts a row into the catalogue, or takes it out. Stats finds kinds, limits and schedules there.
 function index.list(name, row, listed)
   if row.listed ~= listed then

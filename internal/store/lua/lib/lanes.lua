@@ -38,11 +38,9 @@ function lanes.join(flow, level)
   return turn
 end
 
--- keep spares the rows of plain jobs from deletion, which would cost a lone job one more command.
-function lanes.keep(job, flow, level)
-  if job.priority == DEFAULT_PRIORITY and job.tenant == '' then
-    flow.kept, level.kept = true, true
-  end
+-- The rows of plain jobs are marked `kept`, and so never become empty. Deleting them would cost a lone job one more command.
+function lanes.isPlain(job)
+  return job.priority == DEFAULT_PRIORITY and job.tenant == '' or nil
 end
 
 -- leave counts jobs out of a flow or a level. `served` moves a level's turn up to theirs.

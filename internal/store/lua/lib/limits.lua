@@ -47,12 +47,13 @@ local function measureRate(scope, name, limit)
   scope.opens = rate.opens
 end
 
--- of returns a scope's `room`, and if only time can make more, when it `opens`.
+-- of returns a scope's `room`, how much of it may be claimed `ahead`, and if only time can make more, when it `opens`.
 function limits.of(name)
   if not measured[name] then
     local row = rows.get(name)
     local limit = row.limit or declared[name] or sub(name, 1, 7) == 'Tenant:' and eachTenant() or NONE
-    local scope = { room = limit.concurrency and limit.concurrency - (row[ACTIVE] or 0) or huge, counts = limit.concurrency }
+    local room = limit.concurrency and limit.concurrency - (row[ACTIVE] or 0) or huge
+    local scope = { room = room, ahead = huge, counts = limit.concurrency }
     if row.paused or (row.heldUntil or 0) > now then
       scope.room, scope.opens = 0, not row.paused and row.heldUntil or nil
     elseif limit.rate then
@@ -63,16 +64,20 @@ function limits.of(name)
   return measured[name]
 end
 
--- lease counts one start against a scope's rate, and returns within how many milliseconds the job must start.
-function limits.lease(scope, ahead)
+-- spend counts claimed jobs against a scope. Under a rate, it returns within how many milliseconds they must start.
+function limits.spend(scope, count, ahead)
+  scope.room = scope.room - count
+  if not scope.rate or count == 0 then
+    return nil
+  end
   local lease = max(ahead and want.aheadLease or want.lease, min(floor(scope.per / 100), 1000))
   -- Starts close together share an entry, which keeps the row to about 200 of them.
   local step, rate = max(floor(scope.per / 200), 1), rows.get(scope.rate)
   local at = ceil((now + lease) / step) * step
   rate.starts = rate.starts or {}
-  add(rate.starts, at, 1)
+  add(rate.starts, at, count)
   timers.expire(scope.rate, max(rate.expires or 0, at + scope.per + 1))
-  scope.starts, scope.ahead, scope.oldest = scope.starts - 1, scope.ahead - 1, min(scope.oldest, at)
+  scope.starts, scope.ahead, scope.oldest = scope.starts - count, scope.ahead - count, min(scope.oldest, at)
   if scope.starts <= 0 then
     scope.opens = scope.oldest + scope.per + 1
     rate.opens = scope.opens

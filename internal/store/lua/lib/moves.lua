@@ -48,7 +48,8 @@ function moves.event(ending, message, at, invocation)
   return structPack('>c1I6I4I4sI2c0I2I3', ending, at or now, 0, 0, invocation or '', #message, message, 0, 0)
 end
 
-local function move(job, state, at, ticket, event)
+-- leave takes a job out of its counts and the index, and returns the state that it was in.
+function moves.leave(job)
   local from = job.held and ACTIVE or job.state
   if job.retired then
     add(queue, 'children', -1)
@@ -58,6 +59,11 @@ local function move(job, state, at, ticket, event)
   if not job.held and not job.retired then
     index.set(job.member, false)
   end
+  return from
+end
+
+local function move(job, state, at, ticket, event)
+  local from = moves.leave(job)
   gates.leave(job)
 
   if not places.has(job, places.NOTED) and not notes[job.id] then

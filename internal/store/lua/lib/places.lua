@@ -14,6 +14,9 @@ local places = { NAMED = 1, OUTBOX = 2, NOTED = 4, CUT = 8, COUNTED = 16 }
 local PLACE = '>c1I6I7BBI3c4sssss'
 local PLACE_AND_ID = PLACE .. 's'
 
+-- Loops over many jobs read only the fields that they need. These are the positions of the marks and of the kind.
+places.MARKS_AT, places.NAMES_AT = 15, 24
+
 -- A job in one of these states has a turn. An active job keeps the state and the turn that it was claimed with.
 places.IN_LINE = { [WAITING] = true, [CUT_OFF] = true, [SUSPECT] = true, [TENANT_PARKED] = true, [KEY_PARKED] = true }
 

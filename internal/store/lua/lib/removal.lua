@@ -3,7 +3,6 @@
 
 local db = require 'db'
 local families = require 'families'
-local index = require 'index'
 local moves = require 'moves'
 local places = require 'places'
 local script = require 'script'
@@ -20,40 +19,44 @@ local function list(view)
   unlisted[view] = nil
 end
 
-local function leaveTombstone(job, letter, at)
-  local view = places.has(job, places.OUTBOX) and removal.OUTBOX_TOMBSTONES or removal.TOMBSTONES
+-- erase deletes a job's record, and leaves the tombstone with this letter, if any, dated `at`.
+function removal.erase(id, marks, state, letter, at)
+  db.jobsGone[#db.jobsGone + 1] = id
+  if not letter then
+    db.statesGone[#db.statesGone + 1] = id
+    return
+  end
+  local view = marks % (2 * places.OUTBOX) >= places.OUTBOX and removal.OUTBOX_TOMBSTONES or removal.TOMBSTONES
   local batch, set = unlisted[view] or { at = 0 }, db.statesSet
-  set[#set + 1], set[#set + 2] = job.id, structPack('>c1I6c1', letter, at, job.state)
-  unlisted[view], batch[#batch + 1], batch.at = batch, job.id, max(batch.at, at)
-  if #batch == IDS_PER_MEMBER then
+  local count, length = #batch + 1, #set
+  set[length + 1], set[length + 2] = id, structPack('>c1I6c1', letter, at, state)
+  unlisted[view], batch[count], batch.at = batch, id, at > batch.at and at or batch.at
+  if count == IDS_PER_MEMBER then
     list(view)
   end
 end
 
--- remove takes an ended job out of the queue, and leaves the tombstone with this letter, if any, dated `at`.
+-- unlink takes an ended job out of its families, and reports whether it may be erased.
 -- A child that its parent needs is only retired: it is in no count and no listing, and its record stays.
-function removal.remove(job, letter, at)
-  if job.retired then
-    add(queue, 'children', -1)
-  else
-    moves.count(job.kind, job.state, -1, -job.size)
-    db.removed[#db.removed + 1] = job.member
+function removal.unlink(id, state, parent, family)
+  if families.needs(parent, state) then
+    add(queue, 'children', 1)
+    return false
+  elseif parent ~= '' then
+    db.removed[#db.removed + 1] = families.child(families.ALL, parent, id)
   end
-  if job.parent ~= '' then
-    if families.needs(job) then
-      return add(queue, 'children', 1)
-    end
-    index.set(families.child(families.ALL, job.parent, job.id), false)
+  if family ~= '' then
+    families.sweep(family, 'drop')
   end
-  if job.family ~= '' then
-    families.sweep(job.family, 'drop')
-  end
-  moves.forget(job.id)
-  queue.records, db.jobsGone[#db.jobsGone + 1] = (queue.records or 0) - 1, job.id
-  if letter then
-    leaveTombstone(job, letter, at)
-  else
-    db.statesGone[#db.statesGone + 1] = job.id
+  return true
+end
+
+-- remove takes one ended job out of the queue.
+function removal.remove(job, letter)
+  moves.leave(job)
+  if removal.unlink(job.id, job.state, job.parent, job.family) then
+    moves.forget(job.id)
+    removal.erase(job.id, job.marks, job.state, letter, now)
   end
 end
 
@@ -66,7 +69,6 @@ function removal.bury(view, by)
         for id in string.gmatch(sub(member, 8), '%Z+') do
           ids[#ids + 1], times[#ids + 1] = id, at
         end
-        index.set(member, false)
         return true
       end
     end)
@@ -79,6 +81,7 @@ function removal.bury(view, by)
 end
 
 append(script.beforeCommit, function()
+  add(queue, 'records', -#db.jobsGone)
   for view in pairs(unlisted) do
     list(view)
   end

@@ -4,8 +4,8 @@
 --   count, bytes, age    the bounds on all of them together
 
 local admit = require 'admit'
-local families = require 'families'
 local index = require 'index'
+local moves = require 'moves'
 local places = require 'places'
 local removal = require 'removal'
 local rows = require 'rows'
@@ -29,41 +29,27 @@ local function excess(rule)
   return count - rule.count, bytes - rule.bytes, old or count > rule.count * SLACK or bytes > rule.bytes * SLACK
 end
 
-local function drop(job)
-  if ENDED[job.state] == 'failed' then
-    add(rows.get('Totals'), 'dropped', 1)
-  end
-  removal.remove(job, places.has(job, places.NAMED) and job.at + removal.TOMBSTONE_LIFE > now and admit.TAKEN, job.at)
-end
-
 -- trim drops a chunk of one state's oldest jobs. Cancelled ones wait until a runner with a hook has been told of them.
 local function trim(state, rule)
   local count, bytes = excess(rule)
   local announced = request.announces and ENDED[state] == 'cancelled' and (queue.announced or 0) or huge
-  local job, linked, left = {}, {}, TRIM_JOBS
+  local oldest, stillTaken, left, freed, byKind = now - rule.age, now - removal.TOMBSTONE_LIFE, TRIM_JOBS, 0, {}
   timers.take(state, min(max(count, 16), TRIM_JOBS), function(member, at)
-    if left <= 0 or count <= 0 and bytes <= 0 and at > now - rule.age then
+    local ticket, marks, size, kind, _, _, parent, family, id = structUnpack('>I7BxI3xxxxssssss', member, 8)
+    if left == 0 or count <= 0 and freed >= bytes and at > oldest or ticket > announced then
       return false
     end
-    places.read(job, member, 1)
-    if job.ticket > announced then
-      return false
-    end
-    job.member, count, bytes, left = member, count - 1, bytes - job.size, left - 1
-    if job.parent == '' and job.family == '' then
-      drop(job)
-    else
-      families.want(job.parent)
-      families.want(job.family)
-      linked[#linked + 1] = member
+    count, left, freed, byKind[kind] = count - 1, left - 1, freed + size, (byKind[kind] or 0) + 1
+    if parent == '' and family == '' or removal.unlink(id, state, parent, family) then
+      removal.erase(id, marks, state, marks % (2 * places.NAMED) >= places.NAMED and at > stillTaken and admit.TAKEN, at)
     end
     return true
   end)
-  for _, member in ipairs(linked) do
-    places.read(job, member, 1)
-    job.member = member
-    drop(job)
+  for kind, dropped in pairs(byKind) do
+    moves.count(kind, state, -dropped, 0)
   end
+  add(queue.bytes, state, -freed)
+  add(rows.get('Totals'), 'dropped', ENDED[state] == 'failed' and TRIM_JOBS - left or 0)
 end
 
 local function expireRows()

@@ -7,8 +7,10 @@ local rota = {}
 
 -- For each tenant at the head of a lane: the ticket at which its last turn ended, and how many lanes it heads.
 local heap, served, heading, tenants
--- A turn lasts several jobs, since ending it reorders all of the tenant's lanes.
-local current, taken, turnLength
+-- The tenant whose turn it is, and how many jobs it has had in that turn.
+local current, taken
+-- The tenant, priority and ticket up to which lanes are giving their jobs; see rota.first.
+local window
 
 local function sift(at)
   local lane, size = heap[at], #heap
@@ -37,9 +39,9 @@ local function countHead(tenant, n)
   heading[tenant], tenants = before + n, tenants + ((before == 0 or before + n == 0) and n or 0)
 end
 
-function rota.start(lanes, wanted)
+function rota.start(lanes)
   heap, served, heading, tenants = lanes, {}, {}, 0
-  current, taken, turnLength = nil, 0, min(#lanes, ceil(wanted / 2))
+  current, taken, window = nil, 0, NONE
   for _, lane in ipairs(lanes) do
     countHead(lane.tenant, 1)
     served[lane.tenant] = max(served[lane.tenant] or 0, lane.served)
@@ -62,42 +64,51 @@ function rota.drop(empty)
   end
 end
 
--- advance moves the first lane on to its next job; see reader.advance.
-function rota.advance(pageSize)
+-- first returns the lane whose job is next, if any, how many jobs in a row it may give, and before which ticket.
+-- A turn is a share of the claim of `wanted`, so that each tenant has about two. There is `room` for so many more.
+--
+-- No two jobs have the same ticket, so the next n tickets are of at most n jobs, and those are the oldest. A tenant's
+-- lanes give all their jobs in such a window one lane after another, which saves comparing each job.
+function rota.first(wanted, room)
   local lane = heap[1]
-  if lane.job and tenants > 1 then
-    current, taken = lane.tenant, lane.tenant == current and taken + 1 or 1
-    if taken >= turnLength then
+  if not heap[2] then
+    return lane, room, huge
+  end
+  while lane.served ~= served[lane.tenant] do
+    lane.served = served[lane.tenant]
+    sift(1)
+    lane = heap[1]
+  end
+  room = tenants > 1 and min(ceil(wanted / (2 * tenants)), room) or room
+  if heading[lane.tenant] == 1 then
+    return lane, room, huge
+  elseif lane.tenant ~= window.tenant or lane.rank ~= window.rank or lane.ticket >= window.ends then
+    window = { tenant = lane.tenant, rank = lane.rank, ends = lane.ticket + room }
+  end
+  return lane, room, window.ends
+end
+
+-- advance follows the first lane's giving some jobs, or its being read further.
+function rota.advance(count, wanted)
+  local lane = heap[1]
+  if count > 0 and tenants > 1 then
+    current, taken = lane.tenant, (lane.tenant == current and taken or 0) + count
+    if taken >= wanted / (2 * tenants) then
       current = endTurn(current)
     end
   end
-  if not reader.advance(lane, pageSize) then
+  local tenant = reader.peek(lane)
+  if not tenant then
     return rota.drop(true)
-  end
-  local tenant = lane.job and lane.job.tenant or lane.tenant
-  if heap[2] and tenant ~= lane.tenant then
+  elseif tenant ~= lane.tenant then
     countHead(lane.tenant, -1)
     countHead(tenant, 1)
     if heading[tenant] == 1 then
       endTurn(tenant)
     end
   end
-  lane.tenant = tenant
-  if heap[2] then
-    lane.served = served[tenant]
-    sift(1)
-  end
-end
-
--- first returns the lane whose job is next, if any.
-function rota.first()
-  local lane = heap[1]
-  while heap[2] and lane.served ~= served[lane.tenant] do
-    lane.served = served[lane.tenant]
-    sift(1)
-    lane = heap[1]
-  end
-  return lane
+  lane.tenant, lane.served = tenant, served[tenant]
+  sift(1)
 end
 
 function rota.finish()
@@ -105,7 +116,7 @@ function rota.finish()
     endTurn(current)
   end
   for _, lane in ipairs(heap) do
-    lane.served = served[lane.tenant] or lane.served
+    lane.served = served[lane.tenant]
     reader.close(lane)
   end
 end

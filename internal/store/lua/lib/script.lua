@@ -41,7 +41,7 @@ function script.query(act)
   return result
 end
 
--- Modules add what they must do between a script's last decision and its commit. The last added goes first.
+-- Modules add what they must do between a script's last decision and its commit.
 script.beforeCommit = {}
 
 -- change runs a script that changes the queue, and makes it safe to run twice. A caller numbers its calls and
@@ -69,8 +69,8 @@ function script.change(act)
       timers.expire(name, now + RECEIPT_LIFE)
     end
   end
-  for i = #script.beforeCommit, 1, -1 do
-    script.beforeCommit[i]()
+  for _, finish in ipairs(script.beforeCommit) do
+    finish()
   end
   index.flush()
   rows.flush()

@@ -23,7 +23,7 @@ function timers.due(view, by)
 end
 
 -- take offers a view's members, oldest first, to takes(member, time), until that returns false.
--- The caller must remove those that it took. `expected` is about how many those will be.
+-- Those that it took are removed. `expected` is about how many those will be.
 function timers.take(view, expected, takes)
   local after, limit = nil, expected + 1
   repeat
@@ -31,10 +31,12 @@ function timers.take(view, expected, takes)
     for i = 1, #members do
       local at = structUnpack('>I6', members[i], 2)
       if not takes(members[i], at) then
+        index.removeFirst(members, i - 1, true)
         queue.first[view] = earliest(at, firstAdded[view])
         return
       end
     end
+    index.removeFirst(members, #members, true)
     after, limit = members[limit], min(16 * limit, CHUNK_JOBS)
   until not after
   queue.first[view] = firstAdded[view]
@@ -46,7 +48,6 @@ function timers.ring(view, by, limit)
   if timers.due(view, by) then
     timers.take(view, min(limit, 16), function(member, at)
       if at <= by and #rung < limit then
-        index.set(member, false)
         append(rung, sub(member, 8))
         return true
       end
