@@ -47,7 +47,8 @@ func handedBack() *outcome { return &outcome{Outcome: store.Outcome{Verdict: sto
 
 // unstarted returns the outcome of a task that must not start now, or nil if it may.
 func (t *task) unstarted(now time.Time) *outcome {
-	_, exists := t.Args()
+	var exists bool
+	t.args, exists = t.Args()
 	// The first two deaths make a job a suspect. It has been alone in all that follow.
 	switch alone := int(t.Deaths) - 2; {
 	case !exists:

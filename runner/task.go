@@ -24,6 +24,7 @@ type task struct {
 
 	// The invocation's mutex guards these. The outcome is set as it joins its visit's finished tasks.
 	started time.Time
+	args    string
 	outcome
 
 	settling bool // only its visit's loop uses this
@@ -98,8 +99,7 @@ func (t *task) run() (o outcome) {
 
 func (t *task) invoke(ctx context.Context, middleware []Middleware) (string, error) {
 	if len(middleware) == 0 {
-		args, _ := t.Args()
-		return t.handler.run(ctx, args)
+		return t.handler.run(ctx, t.args)
 	}
 	var result string
 	err := middleware[0](ctx, func(ctx context.Context) (err error) {

@@ -45,18 +45,17 @@ func (l numberList) EncodeMsgpack(e *msgpack.Encoder) error {
 // tallies counts jobs by row. It is encoded as three numbers for each row.
 type tallies struct {
 	numbers numberList
-	at      map[int]int
+	ends    []int32 // by position, where a row's numbers end, or 0 if it has none
 }
 
 // add counts one job for the row at a position, and returns the row's third number, which is the caller's to use.
 func (t *tallies) add(position int) *int64 {
-	i, ok := t.at[position]
-	if !ok {
-		if i = len(t.numbers); i == 0 {
-			t.at = map[int]int{}
-		}
-		t.at[position], t.numbers = i, append(t.numbers, int64(position), 0, 0)
+	t.ends = append(t.ends, make([]int32, max(position+1-len(t.ends), 0))...)
+	if t.ends[position] == 0 {
+		t.numbers = append(t.numbers, int64(position), 0, 0)
+		t.ends[position] = int32(len(t.numbers))
 	}
+	i := t.ends[position] - 3
 	t.numbers[i+1]++
 	return &t.numbers[i+2]
 }

@@ -92,7 +92,7 @@ type suspension struct {
 // settle adds the outcomes to the request. A plain completion needs no decision, so it is built and counted here.
 func (r *exchangeRequest) settle(q *Queue) {
 	done := completions{At: r.At, envelope: &r.envelope}
-	done.States.encoded, done.Members.encoded = make([]byte, 0, 128*len(r.Settle)), make([]byte, 0, 80*len(r.Settle))
+	done.States.encoded, done.Members.encoded = make([]byte, 0, 128*len(r.Settle)), make([]byte, 0, 96*len(r.Settle))
 	for i := range r.Settle {
 		o := &r.Settle[i]
 		p := o.place()
@@ -111,7 +111,7 @@ func (r *exchangeRequest) settle(q *Queue) {
 		r.Outcomes = append(r.Outcomes, sent)
 	}
 	if done.States.length > 0 {
-		r.Done, r.size = &done, r.size+len(done.States.encoded)+len(done.Members.encoded)+16*len(r.Rows)
+		r.Done, r.size = &done, r.size+len(done.States.encoded)+len(done.Members.encoded)+48*len(r.Rows)
 	}
 }
 

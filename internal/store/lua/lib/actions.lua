@@ -33,8 +33,8 @@ end
 -- restart gives an ended job all its attempts again. A parent retries its children once it runs,
 -- so they too wait until it has its debounce key.
 function actions.restart(job)
-  if job.family ~= '' then
-    local family = families.get(job.family)
+  local family = families.of(job)
+  if family then
     family.retrying, family.halted, family.failure = true, nil, nil
   end
   job.deaths = 0
@@ -45,7 +45,7 @@ end
 
 function actions.retry(job)
   local outcome = ENDED[job.state]
-  return outcome and (outcome ~= 'completed' or job.family ~= '' and families.get(job.family).failed) and actions.restart(job)
+  return outcome and (outcome ~= 'completed' or (families.of(job) or NONE).failed) and actions.restart(job)
 end
 
 -- A live job is cancelled first, so that its parent learns of it. A job from

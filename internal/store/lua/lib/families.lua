@@ -23,6 +23,11 @@ function families.get(key)
   return rows.get('Family:' .. key)
 end
 
+-- of returns the family that a job heads. A job that was cancelled as it first asked to be suspended has none.
+function families.of(job)
+  return job.family ~= '' and families.get(job.family).id and families.get(job.family)
+end
+
 -- child returns a child's member in the view of ALL children or of the FAILED ones.
 -- Ids end in a number, so sorting by length first gives the order in which they were made.
 function families.child(view, key, id)
@@ -78,8 +83,8 @@ function families.moved(job, from)
   if job.parent ~= '' then
     childMoved(job, from)
   end
-  if job.family ~= '' then
-    local family = families.get(job.family)
+  local family = families.of(job)
+  if family then
     family.suspended, family.ended = job.state == SUSPENDED and job.member or nil, ENDED[job.state] and true
     families.touched[job.family] = true
     if ENDED[job.state] == 'cancelled' then

@@ -44,6 +44,7 @@ function removal.unlink(id, state, parent, family)
     return false
   elseif parent ~= '' then
     db.removed[#db.removed + 1] = families.child(families.ALL, parent, id)
+    db.removed[#db.removed + 1] = ENDED[state] ~= 'completed' and families.child(families.FAILED, parent, id) or nil
   end
   if family ~= '' then
     families.sweep(family, 'drop')

@@ -60,6 +60,8 @@ function rows.flush()
       if bytes ~= stored[name] or row == queue then
         rows.setBytes(name, bytes)
       end
+    elseif stored[name] and name == 'Locks' then -- it is often empty, and deleting it would take one more command
+      rows.setBytes(name, '')
     elseif stored[name] then
       append(db.rowsGone, name)
     end
