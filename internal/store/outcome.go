@@ -91,8 +91,7 @@ type suspension struct {
 
 // settle adds the outcomes to the request. A plain completion needs no decision, so it is built and counted here.
 func (r *exchangeRequest) settle(q *Queue) {
-	done := completions{At: r.At, envelope: &r.envelope}
-	done.States.encoded, done.Members.encoded = make([]byte, 0, 128*len(r.Settle)), make([]byte, 0, 96*len(r.Settle))
+	done := newCompletions(&r.envelope, r.At, len(r.Settle))
 	for i := range r.Settle {
 		o := &r.Settle[i]
 		p := o.place()
@@ -111,50 +110,7 @@ func (r *exchangeRequest) settle(q *Queue) {
 		r.Outcomes = append(r.Outcomes, sent)
 	}
 	if done.States.length > 0 {
-		r.Done, r.size = &done, r.size+len(done.States.encoded)+len(done.Members.encoded)+48*len(r.Rows)
+		done.finish()
+		r.Done, r.size = done, r.size+len(done.States.encoded)+len(done.Members.encoded)+48*len(done.Flows)
 	}
-}
-
-// completions is the completed jobs of one exchange, as settle.completions in lua/lib/settle.lua takes them.
-type completions struct {
-	At      Time       `msgpack:"at"`
-	States  stringList `msgpack:"states"`
-	Members stringList `msgpack:"members"`
-	// Each of these has three numbers for a row: its position in the request's rows, a count, and one more.
-	Kinds    tallies `msgpack:"kinds"`    // the bytes
-	Children tallies `msgpack:"children"` // the same, for children by kind
-	Flows    tallies `msgpack:"flows"`
-	Levels   tallies `msgpack:"levels"` // the last turn
-	Tenants  tallies `msgpack:"tenants"`
-	Families tallies `msgpack:"families"` // the largest size
-
-	envelope *envelope
-	scratch  []byte
-}
-
-func (c *completions) add(p *Place, id, note string) {
-	row := func(prefix, name string) int {
-		return c.envelope.row(append(append(c.scratch[:0], prefix...), name...))
-	}
-	c.Flows.add(c.envelope.row(p.AppendFlowRow(c.scratch[:0])))
-	turn := c.Levels.add(c.envelope.row(p.AppendLevelRow(c.scratch[:0])))
-	*turn = max(*turn, int64(p.At))
-	if p.Marks&Counted != 0 {
-		c.Tenants.add(row("Tenant:", p.Tenant))
-	}
-	if p.State, p.At, p.Marks = Completed, c.At, p.Marks&^Counted; p.Parent == "" {
-		*c.Kinds.add(row("Kind:", p.Kind)) += int64(p.Size)
-	} else {
-		p.State = Completed.OfChild()
-		*c.Children.add(row("Kind:", p.Kind)) += int64(p.Size)
-		largest := c.Families.add(row("Family:", p.Parent))
-		*largest = max(*largest, int64(p.Size))
-	}
-
-	c.States.add(append(c.scratch[:0], id...))
-	place := p.AppendTo(c.scratch[:0])
-	c.scratch = append(place, note...)
-	c.States.add(c.scratch)
-	c.Members.add([]byte{'0'})
-	c.Members.add(append(append(c.scratch[:len(place)], id...), 0))
 }

@@ -60,7 +60,7 @@ type walk struct {
 	views     []string
 	kind      string // if set, other kinds are passed over
 	backwards bool
-	// after is the last member that was passed, without its view.
+	// after is the key of the last job that was passed.
 	after string
 	ended bool
 	last  scanned
@@ -79,38 +79,77 @@ func walkOf(state job.State, kind, after string) *walk {
 
 // next makes one call, and returns up to limit jobs, of about so many bytes. They have only their places and ids.
 func (w *walk) next(ctx context.Context, q *Queue, limit, bytes int) (jobs []Job, err error) {
-	spans, read := make([]span, len(w.views)), limit+1
+	read := limit + 2
 	if w.kind != "" {
-		read = ChunkJobs + 1
+		read = ChunkJobs
 	}
+	found, whole, err := w.read(ctx, q, read)
+	for i := range found {
+		matches := w.kind == "" || found[i].Kind == w.kind
+		if matches && (len(jobs) == limit || bytes <= 0) {
+			return jobs, nil
+		}
+		if w.after = w.key(&found[i]); matches {
+			jobs, bytes = append(jobs, found[i]), bytes-found[i].Size
+		}
+	}
+	w.ended = whole
+	return jobs, err
+}
+
+func (w *walk) inLanes() bool { return w.views[0][0] == 'L' }
+
+// key is what sorts a job. Jobs that share a member differ in their positions, which are kept as their deaths.
+func (w *walk) key(j *Job) string {
+	if w.inLanes() {
+		return j.member[len(w.views[0]):]
+	}
+	return j.member[1:orderBytes] + string([]byte{j.Deaths, 0})
+}
+
+// read returns in order the jobs that follow, from up to so many members, and whether those were all.
+func (w *walk) read(ctx context.Context, q *Queue, members int) (jobs []Job, whole bool, err error) {
+	direction, after := 1, w.after
+	if w.backwards {
+		direction = -1
+	}
+	if !w.inLanes() && after != "" { // the last member is read again, since it may have more jobs
+		if after = after[:min(orderBytes-1, len(after))]; w.backwards {
+			after += "\xff"
+		}
+	}
+	if State(w.views[0][0]).Public() == job.Completed {
+		members = min(members, 250)
+	}
+	spans := make([]span, len(w.views))
 	for i, view := range w.views {
-		if spans[i] = (span{View: view, Limit: read, Backwards: w.backwards}); w.after != "" {
-			spans[i].After = view + w.after
+		if spans[i] = (span{View: view, Limit: members, Backwards: w.backwards}); after != "" {
+			spans[i].After = view + after
 		}
 	}
 	if w.last, err = q.scan(ctx, nil, spans...); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 
-	members, prefix := slices.Concat(w.last.members...), len(w.views[0])
+	all := slices.Concat(w.last.members...)
 	if len(w.views) > 1 {
-		slices.SortFunc(members, func(a, b string) int { return cmp.Compare(a[prefix:], b[prefix:]) })
+		slices.SortFunc(all, func(a, b string) int { return direction * cmp.Compare(a[1:], b[1:]) })
+	}
+	// Past that many, a view that was cut short may have members that come earlier.
+	for _, member := range all[:min(members, len(all))] {
+		first := len(jobs)
+		for rest := member; rest != ""; {
+			var j Job
+			if rest = j.readMember(rest); rest != "" {
+				rest = member[:orderBytes] + rest
+			}
+			if w.after == "" || direction*cmp.Compare(w.key(&j), w.after) > 0 {
+				jobs = append(jobs, j)
+			}
+		}
 		if w.backwards {
-			slices.Reverse(members)
+			slices.Reverse(jobs[first:])
 		}
 	}
-	// Past the first read members, a view that was cut short may have more that come earlier.
-	for i, member := range members {
-		var j Job
-		j.readMember(member)
-		matches := w.kind == "" || j.Kind == w.kind
-		if i == read-1 || matches && (len(jobs) == limit || bytes <= 0) {
-			return jobs, nil
-		}
-		if w.after = member[prefix:]; matches {
-			jobs, bytes = append(jobs, j), bytes-j.Size
-		}
-	}
-	w.ended = true
-	return jobs, nil
+	return jobs, len(all) < members, nil
 }

@@ -44,8 +44,7 @@ function lanes.isPlain(job)
 end
 
 -- leave counts jobs out of a flow or a level. `served` moves a level's turn up to theirs.
-function lanes.leave(name, count, served)
-  local row = rows.get(name)
+function lanes.leave(row, count, served)
   local left = (row.jobs or 0) - count
   if left <= 0 then
     row.jobs, row.turn = nil, nil

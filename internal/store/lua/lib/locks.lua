@@ -6,6 +6,7 @@
 --   progress   what its handlers reported, which is opaque here
 --   claimedAt  where the last claim starts in the row's annex, which has the members of all the jobs that it holds
 
+local bundles = require 'bundles'
 local db = require 'db'
 local places = require 'places'
 local rows = require 'rows'
@@ -34,15 +35,18 @@ function locks.holderOf(job)
   end
 end
 
--- check looks jobs up in the index. One that is not there is held if it is in line, and else retired.
+-- check looks jobs up in the index. One that has no member of its own is `held` by a lock, is in a `bundle`,
+-- or is `retired`, which means that only its parent keeps it.
 function locks.check(jobs)
   local members = {}
   for i, job in ipairs(jobs) do
     members[i] = job.member
   end
   for i, filed in ipairs(db.read('ZMSCORE', INDEX, members)) do
+    local job = jobs[i]
     if not filed then
-      jobs[i][places.IN_LINE[jobs[i].state] and 'held' or 'retired'] = true
+      job.bundle = ENDED[job.state] == 'completed' and bundles.find(job)
+      job.held, job.retired = places.IN_LINE[job.state], ENDED[job.state] and not job.bundle
     end
   end
   return jobs

@@ -1,6 +1,7 @@
 -- Moving a job from one place to the next, with every count that follows from it.
--- A job here is a table from places.lua, with `held` set if it is active, and `retired` if only its parent keeps it.
+-- A job here is a table from places.lua, with what locks.check has found out about it.
 
+local bundles = require 'bundles'
 local db = require 'db'
 local families = require 'families'
 local gates = require 'gates'
@@ -56,7 +57,9 @@ function moves.leave(job)
   else
     moves.count(job.kind, from, -1, -job.size)
   end
-  if not job.held and not job.retired then
+  if job.bundle then
+    bundles.remove(job)
+  elseif not job.held and not job.retired then
     index.set(job.member, false)
   end
   return from
@@ -96,8 +99,8 @@ end
 
 local function giveUpTurn(job)
   if places.IN_LINE[job.state] then
-    lanes.leave(job.flow, 1)
-    lanes.leave(job.level, 1, job.held and job.at)
+    lanes.leave(rows.get(job.flow), 1)
+    lanes.leave(rows.get(job.level), 1, job.held and job.at)
   end
 end
 

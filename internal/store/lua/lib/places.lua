@@ -1,7 +1,7 @@
 -- A place says where a job stands. It has the same layout wherever it is stored; place.go has the other half.
 --
 --   state, at, ticket   `at` is a waiting job's turn, a delayed job's due time, or else when it got there
---   marks, deaths       see the constants below; how many invocations in a row died holding it
+--   marks, deaths       see the constants below; how many invocations in a row died holding it, or its position in a bundle
 --   size                the bytes of its body and its note
 --   priority            four bytes, which sort the highest first
 --   kind, tenant, key   `key` is its debounce key

@@ -19,6 +19,9 @@ local SLACK, LATE = 1.01, 60000
 -- More than an exchange settles, so that retention keeps up.
 local TRIM_JOBS = 2500
 
+-- How many completed jobs usually share a member; see bundles.lua.
+local BUNDLE_JOBS = 32
+
 -- excess returns by how many jobs and bytes a rule is exceeded, and whether it is time to act.
 local function excess(rule)
   local count, bytes, old = 0, 0, false
@@ -34,14 +37,23 @@ local function trim(state, rule)
   local count, bytes = excess(rule)
   local announced = request.announces and ENDED[state] == 'cancelled' and (queue.announced or 0) or huge
   local oldest, stillTaken, left, freed, byKind = now - rule.age, now - removal.TOMBSTONE_LIFE, TRIM_JOBS, 0, {}
-  timers.take(state, min(max(count, 16), TRIM_JOBS), function(member, at)
-    local ticket, marks, size, kind, _, _, parent, family, id = structUnpack('>I7BxI3xxxxssssss', member, 8)
-    if left == 0 or count <= 0 and freed >= bytes and at > oldest or ticket > announced then
+  local function keeps(at)
+    return left == 0 or count <= 0 and freed >= bytes and at > oldest
+  end
+  timers.take(state, min(max(ENDED[state] == 'completed' and ceil(count / BUNDLE_JOBS) or count, 4), TRIM_JOBS), function(member, at)
+    if keeps(at) or structUnpack('>I7', member, 8) > announced then
       return false
     end
-    count, left, freed, byKind[kind] = count - 1, left - 1, freed + size, (byKind[kind] or 0) + 1
-    if parent == '' and family == '' or removal.unlink(id, state, parent, family) then
-      removal.erase(id, marks, state, marks % (2 * places.NAMED) >= places.NAMED and at > stillTaken and admit.TAKEN, at)
+    local position = places.MARKS_AT
+    repeat
+      local marks, size, kind, _, _, parent, family, id, after = structUnpack('>BxI3xxxxssssss', member, position)
+      position, count, left, freed, byKind[kind] = after, count - 1, left - 1, freed + size, (byKind[kind] or 0) + 1
+      if parent == '' and family == '' or removal.unlink(id, state, parent, family) then
+        removal.erase(id, marks, state, marks % (2 * places.NAMED) >= places.NAMED and at > stillTaken and admit.TAKEN, at)
+      end
+    until position > #member or count <= 0 and keeps(at) or left == 0
+    if position <= #member then -- the rest of a bundle
+      timers.add(state, at, sub(member, 8, places.MARKS_AT - 1) .. sub(member, position))
     end
     return true
   end)

@@ -52,6 +52,29 @@ function rows.delete(name)
   decoded[name] = {}
 end
 
+-- changeEach calls change(row, i) for each of many rows. It must be the script's last use of them, since it
+-- saves the time of remembering those that the script has not wanted.
+function rows.changeEach(names, change)
+  local unread, positions = {}, {}
+  for i = 1, #names do
+    if stored[names[i]] == nil then
+      unread[#unread + 1], positions[#unread + 1] = names[i], i
+    else
+      change(rows.get(names[i]), i)
+    end
+  end
+  local values = db.read('HMGET', ROWS, unread)
+  for i = 1, #unread do
+    local row = values[i] and cmsgpack.unpack(values[i]) or {}
+    change(row, positions[i])
+    if next(row) then
+      rows.setBytes(unread[i], cmsgpack.pack(row))
+    else
+      db.rowsGone[#db.rowsGone + 1] = unread[i]
+    end
+  end
+end
+
 -- flush always writes the queue's row, so that a commit starts with a write that a full Redis would refuse.
 function rows.flush()
   for name, row in pairs(decoded) do

@@ -9,6 +9,7 @@ local lanes = require 'lanes'
 local moves = require 'moves'
 local removal = require 'removal'
 local rows = require 'rows'
+local script = require 'script'
 local timers = require 'timers'
 
 local settle, pages = {}, {}
@@ -19,6 +20,7 @@ local CHILD_BYTES_WHEN_FULL, CHILD_OVERHEAD, PAGE_RETRY = 1024 * 1024, 500, 5000
 -- completions stores the jobs that simply completed. Nothing can overrule that, so Go has built and counted it all.
 --
 --   states, members   the arguments of HSET and ZADD; at, the time in them
+--   flows, flowCounts the rows of their flows, and how many leave each
 --   the others        three numbers for each row: its position in request.rows, a count, and see outcome.go
 function settle.completions(done, lock)
   local function each(tallies, act)
@@ -33,8 +35,11 @@ function settle.completions(done, lock)
       timers.note(state, done.at)
     end)
   end
-  each(done.flows, lanes.leave)
-  each(done.levels, lanes.leave)
+  -- A level and its flows start their turns afresh when they are empty, so they are left together.
+  append(script.beforeCommit, function()
+    each(done.levels, function(name, count, turn) lanes.leave(rows.get(name), count, turn) end)
+    rows.changeEach(done.flows, function(flow, i) lanes.leave(flow, done.flowCounts[i]) end)
+  end)
   each(done.tenants, gates.release)
   each(done.families, function(name, count, largest) families.count(sub(name, #'Family:' + 1), COMPLETED, count, largest) end)
   history.count('completed', #done.states / 2)
