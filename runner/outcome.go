@@ -39,7 +39,8 @@ type outcome struct {
 
 	took     time.Duration
 	measured bool // took says something about its kind
-	// These say why it did not run: a guard found too little time, or its start under a rate limit came `took` after its claim.
+	// These say why it did not run: a guard found too little time, or it had a slot but missed the
+	// lease of its start, since `took` had passed.
 	noTime, leaseMissed bool
 }
 
@@ -63,7 +64,7 @@ func (t *task) unstarted(now time.Time) *outcome {
 		return handedBack()
 	case t.LeaseMS > 0 && now.Sub(t.sentAt).Milliseconds() >= t.LeaseMS:
 		o := handedBack()
-		o.leaseMissed, o.took = true, now.Sub(t.sentAt)
+		o.leaseMissed, o.took = t.LeaseMS < t.aheadLeaseMS, now.Sub(t.sentAt)
 		return o
 	}
 	return nil

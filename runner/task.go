@@ -38,18 +38,22 @@ type task struct {
 
 // claim is what the tasks of one exchange have in common.
 type claim struct {
-	visit       *visit
-	sentAt, at  time.Time
-	redisAt     store.Time
-	handlersEnd time.Time
-	fresh       bool // the visit had just begun, so they start whether or not they fit
-	alone       bool // its one task is a suspect
+	visit        *visit
+	sentAt, at   time.Time
+	redisAt      store.Time
+	handlersEnd  time.Time
+	aheadLeaseMS int64
+	fresh        bool // the visit had just begun, so they start whether or not they fit
+	alone        bool // its one task is a suspect
 }
 
 // tasks makes tasks of the jobs in the last reply.
 func (v *visit) tasks(now time.Time) []*task {
 	claimed := v.last.Claimed
-	c := &claim{visit: v, sentAt: v.sentAt, at: now, redisAt: v.last.Now, handlersEnd: v.handlersEnd(), fresh: !v.ranLate, alone: v.last.Alone}
+	c := &claim{
+		visit: v, sentAt: v.sentAt, at: now, redisAt: v.last.Now, handlersEnd: v.handlersEnd(),
+		aheadLeaseMS: v.request.Want.AheadLeaseMS, fresh: !v.ranLate, alone: v.last.Alone,
+	}
 	all, tasks := make([]task, len(claimed)), make([]*task, len(claimed))
 	for i := range all {
 		t := &all[i]

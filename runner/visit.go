@@ -269,7 +269,9 @@ func (v *visit) loseLock() {
 func (v *visit) end(err error) {
 	lost := errors.Is(context.Cause(v.ctx), ErrLockLost)
 	if err != nil && !v.inv.killed() {
-		v.survive()
+		if v.lock.open || errors.Is(err, queue.ErrUnavailable) { // a claim's reply may have been lost
+			v.survive()
+		}
 		if lost = v.lock.open; lost {
 			v.loseLock()
 		}

@@ -74,6 +74,7 @@ func (q *Queue) enqueueTogether(ctx context.Context, take func() []*Chunk) ([]en
 		Duplicates []Duplicate `msgpack:"duplicates"`
 		Wake       bool        `msgpack:"wake"`
 	}](ctx, q, script, &request)
+	q.heard(ctx, err)
 
 	var wake *sync.Once
 	if reply.Wake {

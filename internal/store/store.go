@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -31,6 +32,7 @@ type Queue struct {
 	callersMu sync.Mutex
 	callers   []*Caller // idle ones
 	enqueues  batch.Group[*Chunk, enqueued]
+	unheard   atomic.Bool // see [Queue.heard]
 
 	survivedMu sync.Mutex
 	survived   []string // see [Queue.Survive]

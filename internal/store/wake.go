@@ -15,15 +15,16 @@ const (
 
 // waking asks a script whether to wake an invocation; see lua/lib/fleet.lua.
 type waking struct {
-	Fleet  int   `msgpack:"fleet,omitempty"`
-	SoonMS int64 `msgpack:"soon,omitempty"`
+	Fleet   int   `msgpack:"fleet,omitempty"`
+	SoonMS  int64 `msgpack:"soon,omitempty"`
+	Unheard bool  `msgpack:"unheard,omitempty"`
 }
 
 func (q *Queue) waking() waking {
 	if q.settings.Wake == nil {
 		return waking{}
 	}
-	return waking{q.settings.Fleet, Millis(DefaultLinger)}
+	return waking{q.settings.Fleet, Millis(DefaultLinger), q.unheard.Swap(false)}
 }
 
 type wakeRequest struct {
@@ -43,9 +44,18 @@ func (q *Queue) Wake(ctx context.Context) {
 		return
 	}
 	reply, err := transition[woken](ctx, q, wakeScript, &wakeRequest{envelope: envelope{Rows: []string{"Locks", "Rate:Queue"}}, waking: q.waking()})
+	q.heard(ctx, err)
 	q.logFailedWake(ctx, err)
 	if reply.Wake {
 		q.wake(ctx)
+	}
+}
+
+// heard follows a script that may have counted a wake as on its way. If nobody got its reply,
+// that wake will never come, and the next script must not wait for it.
+func (q *Queue) heard(ctx context.Context, err error) {
+	if err != nil || ctx.Err() != nil {
+		q.unheard.Store(true)
 	}
 }
 

@@ -1,8 +1,9 @@
 -- Stores new jobs: all of them or, on a full Redis, none.
 --
---   offer   see lib/admit.lua
---   fleet   if set, the most invocations allowed at once; `wake` in the reply then asks Go to start one
---   soon    how far ahead a job is still worth a wake
+--   offer     see lib/admit.lua
+--   fleet     if set, the most invocations allowed at once; `wake` in the reply then asks Go to start one
+--   soon      how far ahead a job is still worth a wake
+--   unheard   this process missed a reply, so a wake that counts as on its way may never have been sent
 
 local admit = require 'admit'
 local db = require 'db'

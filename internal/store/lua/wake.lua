@@ -1,7 +1,7 @@
 -- Decides whether the caller should start another invocation.
 --
---   fleet, soon   as in enqueue.lua
---   failedAfter   instead, the wake that the caller was told to make failed after this many milliseconds
+--   fleet, soon, unheard   as in enqueue.lua
+--   failedAfter            instead, the wake that the caller was told to make failed after this many milliseconds
 
 local fleet = require 'fleet'
 local gates = require 'gates'

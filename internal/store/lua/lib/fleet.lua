@@ -24,7 +24,8 @@ end
 -- wake reports whether the caller should start another invocation, and if so counts it as on its way.
 -- hasWork() says whether that invocation could start a job.
 function fleet.wake(hasWork)
-  if not request.fleet or (queue.wakingUntil or 0) > now or fleet.size() >= request.fleet then
+  local onItsWay = (queue.wakingUntil or 0) > now and (queue.failedWakes or not request.unheard)
+  if not request.fleet or onItsWay or fleet.size() >= request.fleet then
     return false
   end
   for _, lease in pairs(rows.get('Locks')) do
