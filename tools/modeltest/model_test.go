@@ -22,27 +22,56 @@ var (
 	kinds   = []string{"a", "b"}
 	tenants = []string{"", "x", "y"}
 	scopes  = []queue.Scope{queue.WholeQueue, queue.OfKind("a"), queue.OfTenant("x"), queue.EachTenant}
+
+	retentions = []queue.Retention{
+		{}, {Completed: 3, Failed: 2}, {Completed: queue.KeepNone, Failed: queue.KeepNone},
+		{CompletedBytes: 300, FailedBytes: 300}, {CompletedAge: 50 * time.Second, FailedAge: 90 * time.Second},
+	}
 )
 
-// queued stands for waiting, delayed and waiting_children, between which time and children move a job.
-const queued job.State = "queued"
+const (
+	// queued stands for waiting, delayed and waiting_children, between which time and children move a job.
+	queued job.State = "queued"
+	gone   job.State = "gone"
+
+	// No sum of the clock's steps comes near this, so the time that the test itself takes does not matter.
+	throttleWindow = 50 * time.Second
+)
 
 // model is what the test knows of a queue from its own actions.
 type model struct {
-	ctx     context.Context //nolint:containedctx // the test's
-	q       *queue.Queue
-	store   *store.Queue
-	keepAll bool
-	limits  map[queue.Scope]queue.Limit
-	paused  map[queue.Scope]bool
-	runners [3]*fakeRunner
+	ctx       context.Context //nolint:containedctx // the test's
+	q         *queue.Queue
+	store     *store.Queue
+	keepAll   bool
+	announces bool
+	skipped   time.Duration
+	runners   [3]*fakeRunner
+	renewed   map[string]time.Duration // how far the clock had been moved when each lock was last renewed
 
-	want map[string]job.State
-	// Parents and newer jobs may cancel these without the test asking.
-	dependent map[string]bool
-	starts    map[string][]store.Time
-	seen      map[string]job.Record // the last listing
-	children  int
+	limits    map[queue.Scope]queue.Limit
+	paused    map[queue.Scope]bool
+	heldUntil map[string]store.Time   // by kind
+	starts    map[string][]store.Time // by the name of a rate limit
+	throttled map[string]time.Duration
+	running   map[string]string // the job that has each debounce key
+
+	jobs map[string]*modelJob
+	made int
+	// now is what Redis held after the last step.
+	now *contents
+}
+
+type modelJob struct {
+	number int
+	want   job.State
+	parent *modelJob
+	// taken means that its id stays taken once it is gone.
+	taken bool
+	// These say what the test has asked for, and so what may happen to the job or its children without more being asked.
+	cancelling, halts, retries bool
+	keep, failFast             bool
+	announced                  int64 // the ticket with which it was last announced
 }
 
 func TestRandomOperationsKeepEveryInvariant(t *testing.T) {
@@ -53,27 +82,36 @@ func TestRandomOperationsKeepEveryInvariant(t *testing.T) {
 	name := local.QueueName(t)
 
 	rapid.Check(t, func(rt *rapid.T) {
+		retention := rapid.SampledFrom(retentions).Draw(rt, "retention")
 		m := &model{
-			ctx: t.Context(), keepAll: rapid.Bool().Draw(rt, "keepAll"), limits: map[queue.Scope]queue.Limit{}, paused: map[queue.Scope]bool{},
-			want: map[string]job.State{}, dependent: map[string]bool{}, starts: map[string][]store.Time{},
+			ctx: t.Context(), keepAll: retention == queue.Retention{}, announces: rapid.Bool().Draw(rt, "announces"),
+			limits: map[queue.Scope]queue.Limit{}, paused: map[queue.Scope]bool{}, heldUntil: map[string]store.Time{},
+			starts: map[string][]store.Time{}, throttled: map[string]time.Duration{}, running: map[string]string{},
+			renewed: map[string]time.Duration{}, jobs: map[string]*modelJob{}, now: new(contents),
 		}
-		config := queue.Config{Name: name}
-		if !m.keepAll {
-			config.Retention = queue.Retention{Completed: 3, Failed: 2}
-		}
-		m.q, err = queue.New(client, config)
+		m.q, err = queue.New(client, queue.Config{Name: name, Retention: retention})
 		must(rt, err)
 		m.store = (*store.Queue)(m.q)
 		must(rt, m.q.Remove(m.ctx))
-		m.setLimits(rt)
+		for _, scope := range scopes {
+			if rapid.IntRange(0, 2).Draw(rt, "limited") == 2 {
+				m.setLimit(rt, scope)
+			}
+		}
 
 		rt.Repeat(map[string]func(*rapid.T){
-			"enqueue": m.enqueue, "enqueue more": m.enqueue,
-			"exchange": m.exchange, "exchange again": m.exchange, "exchange once more": m.exchange, "exchange yet again": m.exchange,
-			"kill": m.kill, "skip": m.skip, "control": m.control, "control again": m.control, "bulk": m.bulk, "pause": m.pause,
-			"": m.check,
+			"add": m.enqueue, "enqueue": m.enqueue, "enqueue more": m.enqueue, "run again": m.runAgain,
+			"claim": m.exchange, "exchange": m.exchange, "exchange again": m.exchange, "exchange once more": m.exchange,
+			"exchange yet again": m.exchange, "settle": m.exchange, "work": m.exchange,
+			"kill": m.kill, "kill twice": m.killTwice, "skip": m.skip, "sweep": m.sweep, "tell": m.announce,
+			"control": m.control, "control again": m.control, "control a parent": m.controlParent, "bulk": m.bulk,
+			"pause": m.pause, "limit": m.changeLimit,
+			"": m.checkListings,
 		})
-		m.drain(rt)
+		m.recoverAll(rt)
+		if rapid.IntRange(0, 4).Draw(rt, "drains") < 4 {
+			m.drain(rt)
+		}
 		m.empty(rt)
 	})
 }
@@ -85,19 +123,17 @@ func must(t rapid.TB, err error) {
 	}
 }
 
-func (m *model) setLimits(t *rapid.T) {
-	for _, scope := range scopes {
-		if rapid.IntRange(0, 2).Draw(t, "limited") == 2 {
-			limit := queue.Limit{Concurrency: rapid.IntRange(0, 4).Draw(t, "concurrency"), Rate: rapid.IntRange(0, 6).Draw(t, "rate")}
-			if limit.Rate > 0 {
-				limit.Per = time.Minute
-			}
-			if limit != (queue.Limit{}) {
-				m.limits[scope] = limit
-			}
-			must(t, m.q.SetLimit(m.ctx, scope, limit))
-		}
+func (m *model) changeLimit(t *rapid.T) { m.setLimit(t, rapid.SampledFrom(scopes).Draw(t, "scope")) }
+
+func (m *model) setLimit(t *rapid.T, scope queue.Scope) {
+	limit := queue.Limit{Concurrency: rapid.IntRange(0, 4).Draw(t, "concurrency"), Rate: rapid.IntRange(0, 6).Draw(t, "rate")}
+	if limit.Rate > 0 {
+		limit.Per = time.Minute
 	}
+	if m.limits[scope] = limit; limit == (queue.Limit{}) {
+		delete(m.limits, scope)
+	}
+	must(t, m.q.SetLimit(m.ctx, scope, limit))
 }
 
 // limitsOn returns the limits that apply to a job, by the name under which they are counted.
@@ -114,111 +150,278 @@ func (m *model) limitsOn(kind, tenant string) map[string]queue.Limit {
 }
 
 func drawJob(t *rapid.T) job.Job {
-	return job.Kind[string](rapid.SampledFrom(kinds).Draw(t, "kind")).New("").
+	return job.Kind[string](rapid.SampledFrom(kinds).Draw(t, "kind")).New(strings.Repeat("x", 40*rapid.IntRange(0, 2).Draw(t, "size"))).
 		Tenant(rapid.SampledFrom(tenants).Draw(t, "tenant")).Priority(rapid.IntRange(0, 1).Draw(t, "priority"))
 }
 
+func drawID(t *rapid.T) string { return fmt.Sprint("id", rapid.IntRange(0, 9).Draw(t, "id")) }
+
+func (m *model) add(id string, parent *modelJob) *modelJob {
+	m.made++
+	m.jobs[id] = &modelJob{number: m.made, want: queued, parent: parent}
+	return m.jobs[id]
+}
+
 func (m *model) enqueue(t *rapid.T) {
-	j, how := drawJob(t), rapid.SampledFrom([]string{"plain", "plain", "delayed", "named", "debounced", "throttled"}).Draw(t, "how")
+	j := drawJob(t)
+	how := rapid.SampledFrom([]string{"plain", "debounced", "plain", "delayed", "named", "debounced", "quiet", "throttled"}).Draw(t, "how")
 	var jobs []job.Job
 	for range rapid.IntRange(1, 6).Draw(t, "count") {
 		jobs = append(jobs, map[string]job.Job{
-			"plain": j, "delayed": j.Delay(time.Minute), "debounced": j.Debounce("k", 0), "throttled": j.Throttle("k", time.Minute),
-			"named": j.ID(fmt.Sprint("id", rapid.IntRange(0, 9).Draw(t, "id"))),
+			"plain": j, "delayed": j.Delay(time.Minute), "named": j.ID(drawID(t)),
+			"debounced": j.Debounce("k", 0), "quiet": j.Debounce("k", 30*time.Second), "throttled": j.Throttle("k", throttleWindow),
 		}[how])
 	}
 	receipts, err := m.q.Enqueue(m.ctx, jobs...)
 	must(t, err)
-	for _, r := range receipts {
-		if _, taken := m.want[r.ID]; how != "throttled" && r.Duplicate != taken {
-			t.Fatalf("job %s: duplicate is %t, but the id is taken: %t", r.ID, r.Duplicate, taken)
+
+	spec, _ := jobs[0].Spec()
+	for i, r := range receipts {
+		known, throttle := m.jobs[r.ID], spec.Kind+" "+spec.Tenant
+		duplicate := known != nil && (known.want != gone || known.taken)
+		if how == "throttled" {
+			if duplicate = m.skipped < m.throttled[throttle]; !duplicate {
+				m.throttled[throttle] = m.skipped + throttleWindow
+			}
 		}
-		if !r.Duplicate {
-			m.want[r.ID], m.dependent[r.ID] = queued, how == "debounced"
+		if r.Duplicate != duplicate {
+			t.Fatalf("%s job %s: duplicate is %t", how, r.ID, r.Duplicate)
+		}
+		if !duplicate {
+			m.add(r.ID, nil).taken = how == "named"
+		}
+		if spec.Debounce.Key != "" && i < len(receipts)-1 {
+			m.jobs[r.ID].want = job.Cancelled
+		}
+	}
+	m.observe(t, false)
+
+	var ticket int64
+	for _, r := range receipts {
+		if j := m.now.jobs[r.ID]; !r.Duplicate && j.live() {
+			if j.Ticket <= ticket {
+				t.Fatalf("job %s has a ticket before that of the job before it", r.ID)
+			}
+			ticket = j.Ticket
 		}
 	}
 }
 
+func (m *model) runAgain(t *rapid.T) {
+	id := drawID(t)
+	if jobs := m.sorted(m.now); len(jobs) > 0 && rapid.Bool().Draw(t, "existing") {
+		id = jobs[rapid.IntRange(0, len(jobs)-1).Draw(t, "job")].id
+	}
+	j := m.now.jobs[id]
+	err := m.q.RunAgain(m.ctx, drawJob(t).ID(id))
+	switch {
+	case j.state() == job.Active:
+		if !errors.Is(err, queue.ErrWrongState) {
+			t.Fatalf("RunAgain of an active job: %v", err)
+		}
+	case err != nil:
+		t.Fatal(err)
+	case j == nil || j.state() == job.Completed && !m.neededByParent(t, j):
+		m.add(id, nil).taken = true
+	default:
+		m.jobs[id].want = queued
+	}
+	m.observe(t, false)
+}
+
+func (m *model) neededByParent(t *rapid.T, j *stored) bool {
+	family := m.now.row(t, "Family:"+j.Parent)
+	return family.ParentID != "" && !family.Dropped && (family.Keep || j.state() != job.Completed)
+}
+
 func (m *model) skip(t *rapid.T) {
-	must(t, m.store.Skip(m.ctx, rapid.SampledFrom([]time.Duration{20 * time.Second, 61 * time.Second, lockFor + time.Second}).Draw(t, "by")))
+	m.skipBy(t, rapid.SampledFrom([]time.Duration{20 * time.Second, 61 * time.Second, lockFor + time.Second}).Draw(t, "by"))
+}
+
+func (m *model) skipBy(t *rapid.T, d time.Duration) {
+	m.skipped += d
+	must(t, m.store.Skip(m.ctx, d))
 }
 
 func (m *model) pause(t *rapid.T) {
 	scope := rapid.SampledFrom(scopes[:3]).Draw(t, "scope")
-	if m.paused[scope] = !m.paused[scope]; m.paused[scope] {
+	if m.paused[scope] = len(m.paused) == 0; m.paused[scope] {
 		must(t, m.q.Pause(m.ctx, scope))
 	} else {
+		m.resumeAll(t)
+	}
+}
+
+func (m *model) resumeAll(t *rapid.T) {
+	for _, scope := range slices.Sorted(maps.Keys(m.paused)) {
 		must(t, m.q.Resume(m.ctx, scope))
 	}
+	clear(m.paused)
 }
 
-// listed returns the listed jobs in an order that does not depend on their random ids.
-func (m *model) listed() []job.Record {
-	var records []job.Record
-	for _, state := range job.States() {
-		page, _ := m.q.List(m.ctx, queue.Filter{State: state}, queue.Paging{Limit: 1000})
-		records = append(records, page.Jobs...)
+func (m *model) sweep(t *rapid.T) {
+	_, err := m.store.Sweep(m.ctx)
+	must(t, err)
+	m.observe(t, false)
+}
+
+// announce must give each cancelled job that is listed, once.
+func (m *model) announce(t *rapid.T) {
+	var want, got []string
+	for _, j := range m.now.jobs {
+		if m.unannounced(j) {
+			want, m.jobs[j.id].announced = append(want, j.id), j.Ticket
+		}
 	}
-	return records
+	jobs, err := m.store.Announce(m.ctx)
+	must(t, err)
+	for _, j := range jobs {
+		got = append(got, j.ID)
+	}
+	slices.Sort(want)
+	if slices.Sort(got); !slices.Equal(got, want) {
+		t.Fatalf("announced %v, want %v", got, want)
+	}
 }
 
-func (m *model) control(t *rapid.T) {
-	records := m.listed()
-	if len(records) == 0 {
+func (m *model) unannounced(j *stored) bool {
+	return j.state() == job.Cancelled && !j.retired() && m.jobs[j.id].announced != j.Ticket
+}
+
+func (m *model) control(t *rapid.T) { m.controlOneOf(t, m.sorted(m.now)) }
+
+func (m *model) controlParent(t *rapid.T) {
+	m.controlOneOf(t, slices.DeleteFunc(m.sorted(m.now), func(j *stored) bool { return j.Family == "" }))
+}
+
+func (m *model) controlOneOf(t *rapid.T, jobs []*stored) {
+	if len(jobs) == 0 {
 		return
 	}
-	r := records[rapid.IntRange(0, len(records)-1).Draw(t, "job")]
-	action := rapid.SampledFrom([]store.Action{store.Cancel, store.Retry, store.Promote, store.Delete}).Draw(t, "action")
+	j := jobs[rapid.IntRange(0, len(jobs)-1).Draw(t, "job")]
+	action := rapid.SampledFrom([]store.Action{store.Retry, store.Cancel, store.Delete, store.Promote}).Draw(t, "action")
 	allowed := map[store.Action]bool{
-		store.Cancel: !r.State.Ended(), store.Promote: r.State == job.Delayed, store.Delete: r.State != job.Active,
-		store.Retry: r.State.Ended() && (r.State != job.Completed || r.Children != nil && r.Children.Failed > 0),
+		store.Cancel: j.live(), store.Promote: j.state() == job.Delayed, store.Delete: j.state() != job.Active,
+		store.Retry: !j.live() && (j.state() != job.Completed || m.now.row(t, "Family:"+j.Family).Family.Failed > 0),
 	}[action]
-	if err := m.store.Control(m.ctx, action, r.ID); allowed && err != nil || !allowed && !errors.Is(err, queue.ErrWrongState) {
-		t.Fatalf("%s of a job that is %s: %v", action, r.State, err)
+	t.Logf("%s %s, which is %s", action, j.id, j.state())
+	if err := m.store.Control(m.ctx, action, j.id); allowed && err != nil || !allowed && !errors.Is(err, queue.ErrWrongState) {
+		t.Fatalf("%s of a job that is %s: %v", action, j.state(), err)
 	}
 	if allowed {
-		m.did(action, r)
+		m.did(action, j)
 	}
+	m.observe(t, false)
 }
 
-func (m *model) did(action store.Action, r job.Record) {
+func (m *model) did(action store.Action, j *stored) {
+	known := m.jobs[j.id]
+	known.halts = known.halts || action == store.Cancel || action == store.Delete
 	switch {
-	case action == store.Delete && r.Parent == "":
-		delete(m.want, r.ID)
-	case action == store.Cancel && r.State == job.Active:
-		m.dependent[r.ID] = true
-	case action == store.Cancel || action == store.Delete && !r.State.Ended():
-		m.want[r.ID] = job.Cancelled
+	case action == store.Delete:
+		known.want, known.taken = gone, false
+	case action == store.Cancel && j.state() == job.Active:
+		known.cancelling = true
+	case action == store.Cancel:
+		known.want = job.Cancelled
 	case action == store.Retry:
-		m.want[r.ID] = queued
+		known.want = queued
 	}
 }
 
 func (m *model) bulk(t *rapid.T) {
-	action := rapid.SampledFrom([]store.Action{store.Cancel, store.Retry, store.Delete}).Draw(t, "action")
+	action := rapid.SampledFrom([]store.Action{store.Retry, store.Cancel, store.Delete, store.Promote}).Draw(t, "action")
 	state := rapid.SampledFrom(map[store.Action][]job.State{
-		store.Cancel: {job.Waiting, job.Delayed, job.WaitingChildren}, store.Retry: {job.Failed, job.Cancelled},
-		store.Delete: {job.Waiting, job.Delayed, job.WaitingChildren, job.Completed, job.Failed},
+		store.Cancel: {job.Waiting, job.Delayed, job.WaitingChildren}, store.Retry: {job.Failed, job.Cancelled}, store.Promote: {job.Delayed},
+		store.Delete: {job.Waiting, job.Delayed, job.WaitingChildren, job.Completed, job.Failed, job.Cancelled},
 	}[action]).Draw(t, "state")
 	kind, matching := rapid.SampledFrom([]string{"", "a"}).Draw(t, "kind"), 0
-	for _, r := range m.seen {
-		if r.State == state && (kind == "" || r.Kind == kind) {
+	for _, j := range m.now.jobs {
+		if j.state() == state && !j.retired() && (kind == "" || j.Kind == kind) {
 			matching++
-			m.did(action, r)
+			m.did(action, j)
 		}
 	}
 	n, err := m.store.Bulk(m.ctx, action, state, kind)
 	if must(t, err); n != matching {
 		t.Fatalf("%s of all %s jobs took %d, want %d", action, state, n, matching)
 	}
+	m.observe(t, false)
 }
 
-// check holds the queue against the model.
-func (m *model) check(t *rapid.T) {
+// observe reads Redis after a step, and fails if a job has changed in a way that the step does not explain.
+// Only an exchange applies retention.
+func (m *model) observe(t *rapid.T, exchanged bool) (before *contents) {
+	return m.compare(t, m.read(t), exchanged)
+}
+
+func (m *model) compare(t *rapid.T, now *contents, exchanged bool) (before *contents) {
+	before, m.now = m.now, now
+	now.audit(t)
+	for id, j := range now.jobs {
+		if m.jobs[id] == nil {
+			t.Fatalf("job %s is %s, but should not exist", id, j.state())
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(m.jobs)) {
+		known, was, j := m.jobs[id], before.jobs[id], now.jobs[id]
+		got := j.state()
+		if j.live() && got != job.Active {
+			got = queued
+		}
+		if got != known.want && !m.explains(known, was, j, got, exchanged) {
+			t.Fatalf("job %s is %s, want %s; it was %+v", id, got, known.want, was)
+		}
+		if was != nil && known.want != gone && m.announces && m.unannounced(was) && (j == nil || j.retired()) {
+			t.Fatalf("job %s was dropped before it was announced", id)
+		}
+		known.want, known.cancelling = got, known.cancelling && got == job.Active
+		known.halts = known.halts || got == job.Cancelled
+	}
+	maps.DeleteFunc(m.running, func(_, id string) bool {
+		j := now.jobs[id]
+		return !j.live() || j.Family == "" && j.lock != before.jobs[id].lock
+	})
+	return before
+}
+
+// explains reports whether a job may have reached a state without the test asking for it.
+func (m *model) explains(known *modelJob, was, j *stored, got job.State, exchanged bool) bool {
+	if was == nil {
+		return false
+	}
+	recovered := known.want == job.Active && exchanged && m.expired(was.lock)
+	switch {
+	case known.want == gone: // a child that was deleted is kept for its parent
+		return j.retired() && known.parent != nil
+	case got == gone:
+		return known.want.Ended() && (exchanged && !m.keepAll && !was.live() || was.retired())
+	case got == queued:
+		return recovered && !known.cancelling || known.want.Ended() && known.parent != nil && known.parent.retries
+	case got == job.Cancelled && (known.want == queued || recovered):
+		return known.cancelling || known.parent.mayHalt() || j.State == store.Replaced && m.hasRival(j)
+	}
+	return false
+}
+
+func (j *modelJob) mayHalt() bool { return j != nil && (j.halts || j.failFast || j.parent.mayHalt()) }
+
+// hasRival reports whether a job that has not fanned out shares its kind, tenant and debounce key with another.
+func (m *model) hasRival(j *stored) bool {
+	for _, other := range m.now.jobs {
+		if other != j && other.KeyRow() == j.KeyRow() {
+			return j.Key != "" && j.Family == ""
+		}
+	}
+	return false
+}
+
+// checkListings holds what users see against what Redis holds.
+func (m *model) checkListings(t *rapid.T) {
+	m.observe(t, false)
 	stats, err := m.q.Stats(m.ctx)
 	must(t, err)
-	m.seen = map[string]job.Record{}
-	active := map[string]int{}
+	unlisted := maps.Clone(m.now.jobs)
 	for _, state := range job.States() {
 		records, byKind := m.listAll(t, state), 0
 		for _, kind := range stats.Kinds {
@@ -228,20 +431,23 @@ func (m *model) check(t *rapid.T) {
 			t.Fatalf("%d jobs are listed as %s, but the queue counts %d and its kinds %d", len(records), state, stats.Counts.Of(state), byKind)
 		}
 		for _, r := range records {
-			if other, twice := m.seen[r.ID]; twice || r.State != state {
-				t.Fatalf("job %s is listed as %s, says %s, and was seen as %q", r.ID, state, r.State, other.State)
+			if r.State != state || unlisted[r.ID].state() != state {
+				t.Fatalf("job %s is listed as %s, says %s, and is %s or listed twice", r.ID, state, r.State, m.now.jobs[r.ID].state())
 			}
-			m.seen[r.ID] = r
-			for name, limit := range m.limitsOn(r.Kind, r.Tenant) {
-				if state == job.Active && limit.Concurrency > 0 {
-					if active[name]++; active[name] > limit.Concurrency {
-						t.Fatalf("%s has more than %d active jobs", name, limit.Concurrency)
-					}
-				}
-			}
+			delete(unlisted, r.ID)
 		}
 	}
-	m.checkStates(t)
+	for id, j := range unlisted {
+		if !j.retired() {
+			t.Fatalf("job %s is %s, and in no listing", id, j.state())
+		}
+	}
+	if jobs := m.sorted(m.now); len(jobs) > 0 {
+		j := jobs[m.made%len(jobs)]
+		if r, err := m.q.Get(m.ctx, j.id); err != nil || r.State != j.state() {
+			t.Fatalf("job %s is %s, but Get says %q, %v", j.id, j.state(), r.State, err)
+		}
+	}
 }
 
 func (m *model) listAll(t *rapid.T, state job.State) (records []job.Record) {
@@ -255,82 +461,90 @@ func (m *model) listAll(t *rapid.T, state job.State) (records []job.Record) {
 	}
 }
 
-func (m *model) checkStates(t *rapid.T) {
-	for id, r := range m.seen {
-		if _, known := m.want[id]; !known {
-			t.Fatalf("job %s is %s, but should not exist", id, r.State)
-		}
-	}
-	for _, id := range slices.Sorted(maps.Keys(m.want)) {
-		want, got := m.want[id], m.seen[id].State
-		if got != "" && !got.Ended() && got != job.Active {
-			got = queued
-		}
-		isChild := strings.HasPrefix(id, "child")
-		switch {
-		case got == want:
-		case got == "" && (want.Ended() || m.dependent[id]) && (!m.keepAll || isChild): // dropped by retention, or deleted under its parent
-		case want == job.Active && got != "" && !got.Ended() && m.mayBeRecovered(id):
-		case m.dependent[id] && (got == job.Cancelled || isChild && want != job.Completed && got == queued):
-		case isChild && want == job.Completed && m.seen[id].Children != nil:
-		default:
-			t.Fatalf("job %s is %q, want %s", id, got, want)
-		}
-		if got != "" {
-			m.want[id] = got
-		} else if !want.Ended() {
-			m.want[id] = job.Cancelled
-		}
-	}
-	if ids := slices.Sorted(maps.Keys(m.seen)); len(ids) > 0 {
-		id := ids[len(m.want)%len(ids)]
-		if r, err := m.q.Get(m.ctx, id); err != nil || r.State != m.seen[id].State {
-			t.Fatalf("job %s is listed as %s, but Get says %q, %v", id, m.seen[id].State, r.State, err)
-		}
-	}
-}
-
-// drain shows that nothing waits for ever, with the limits still in force.
+// drain shows that nothing waits for ever, with the limits still in force. It acts only on what the replies
+// tell a runner, and moves the clock only to the times that they name.
 func (m *model) drain(t *rapid.T) {
-	for scope := range m.paused {
-		must(t, m.q.Resume(m.ctx, scope))
-	}
-	m.paused, m.runners = nil, [3]*fakeRunner{}
-	must(t, m.store.Skip(m.ctx, lockFor+time.Second))
-	for idle := 0; idle < 3; {
-		if m.finishAll(t) == 0 {
-			idle++
-			must(t, m.store.Skip(m.ctx, 61*time.Second))
-		} else {
+	m.resumeAll(t)
+	slots := rapid.SampledFrom([]int{50, 3, 1}).Draw(t, "slots")
+	for idle := 0; ; idle++ {
+		reply := m.completeAndClaim(t, slots)
+		switch {
+		case idle == 30:
+			t.Fatalf("exchanges go on without a claim: %+v", reply)
+		case len(reply.Claimed) > 0:
 			idle = 0
-		}
-	}
-	m.check(t)
-	for id, r := range m.seen {
-		if !r.State.Ended() {
-			t.Fatalf("job %s is still %s: %+v", id, r.State, r.Children)
-		}
-		if c := r.Children; c != nil && r.State != job.Failed && c.Made != c.Completed+c.Failed {
-			t.Fatalf("parent %s counts %+v", id, c)
+		case m.doChores(t, reply) || len(reply.Backlogs) > 0:
+		case reply.NextDue != 0:
+			m.skipBy(t, max(reply.NextDue.Time().Sub(reply.Now.Time()), 0))
+		default:
+			m.checkDrained(t)
+			return
 		}
 	}
 }
 
+// doChores reports whether a reply asks for another exchange.
+func (m *model) doChores(t *rapid.T, reply *store.Exchanged) bool {
+	if reply.Sweeps > 0 {
+		m.sweep(t)
+	}
+	if reply.Unannounced {
+		m.announce(t)
+	}
+	return reply.Pending || reply.Sweeps > 0 || reply.Unannounced
+}
+
+func (m *model) checkDrained(t *rapid.T) {
+	m.checkListings(t)
+	counts, bytes := map[job.State]int{}, map[job.State]int64{}
+	for _, j := range m.sorted(m.now) {
+		if j.live() {
+			t.Fatalf("job %s is still %s, and no reply says when it will go on: %+v", j.id, j.state(), j)
+		}
+		if !j.retired() {
+			counts[j.state()]++
+			bytes[j.state()] += int64(j.Size)
+		}
+	}
+	keep := m.store.Settings().Keep
+	for state, rule := range map[job.State]store.KeepRule{job.Completed: keep.Completed, job.Failed: keep.Failed, job.Cancelled: keep.Failed} {
+		if counts[state] > rule.Count || bytes[state] > rule.Bytes+rule.Bytes/100 {
+			t.Fatalf("%d %s jobs of %d bytes are kept, against %+v", counts[state], state, bytes[state], rule)
+		}
+	}
+}
+
+// empty shows that only settings and history outlast a queue's jobs.
 func (m *model) empty(t *rapid.T) {
 	_, err := m.q.Empty(m.ctx)
 	must(t, err)
-	must(t, m.store.Skip(m.ctx, time.Hour))
-	m.finishAll(t)
-
-	keys, client := store.Keys(m.q.Name()), m.store.Client()
-	if left := client.Exists(m.ctx, keys[1:4]...).Val(); left != 0 {
-		t.Fatalf("an emptied queue has records %q, states %q and index %q",
-			client.HKeys(m.ctx, keys[1]).Val(), client.HKeys(m.ctx, keys[2]).Val(), client.ZRange(m.ctx, keys[3], 0, -1).Val())
+	if c := m.read(t); len(c.jobs)+len(c.tombstones) > 0 {
+		t.Fatalf("an emptied queue has the jobs %q and the tombstones %q", slices.Collect(maps.Keys(c.jobs)), c.tombstones)
 	}
-	settings := []string{"format", "queue", "kinds", "handlers", "limits", "kind:a", "kind:b", "tenant:x"}
-	for _, row := range client.HKeys(m.ctx, keys[0]).Val() {
-		if !slices.Contains(settings, row) {
-			t.Fatalf("an emptied queue has the row %q", row)
+	clear(m.jobs)
+	clear(m.running)
+	m.resumeAll(t)
+	m.skipBy(t, 25*time.Hour)
+	for reply := m.completeAndClaim(t, 50); reply.Pending || reply.NextDue != 0; {
+		reply = m.completeAndClaim(t, 50)
+	}
+
+	settings := []string{"format", "Queue", "Totals"}
+	for _, kind := range kinds {
+		plain := store.Place{Kind: kind}
+		settings = append(settings, "Kind:"+kind, string(plain.AppendFlowRow(nil)), string(plain.AppendLevelRow(nil)))
+	}
+	if _, limited := m.limits[queue.OfTenant("x")]; limited {
+		settings = append(settings, "Tenant:x")
+	}
+	for name, row := range m.now.rows {
+		if !slices.Contains(settings, name) {
+			t.Fatalf("an emptied queue has the row %q: %q", name, row)
+		}
+	}
+	for _, member := range m.now.others {
+		if member[0] != 'I' && member[0] != 'M' && (member[0] != 'R' || m.now.rows[member[1:]] == "") {
+			t.Fatalf("an emptied queue has %q in its index", member)
 		}
 	}
 }
