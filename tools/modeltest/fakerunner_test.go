@@ -52,7 +52,17 @@ func (m *model) exchange(t *rapid.T) {
 		want.Access = append(want.Access, rapid.SampledFrom([]string{"yy", "yy", "yy", "yn", "nn"}).Draw(t, "access"))
 		want.CostsUS = append(want.CostsUS, rapid.SampledFrom([]int64{1000, 0}).Draw(t, "cost"))
 	}
-	m.exchangeAs(t, rapid.IntRange(0, 2).Draw(t, "runner"), want, rapid.Bool().Draw(t, "resend"), func(j *store.Job) store.Outcome { return m.drawOutcome(t, j) })
+	m.exchangeAs(t, rapid.IntRange(0, 2).Draw(t, "runner"), want, rapid.Bool().Draw(t, "resend"),
+		func(j *store.Job) store.Outcome { return m.drawOutcome(t, j) })
+}
+
+// work is an exchange that can take any job.
+func (m *model) work(t *rapid.T) {
+	m.exchangeAs(t, 0, anything(4), false, func(j *store.Job) store.Outcome { return m.drawOutcome(t, j) })
+}
+
+func anything(slots int) store.Want {
+	return store.Want{Access: []string{"yy", "yy"}, CostsUS: []int64{0, 0}, Slots: slots, Jobs: slots, Bytes: 1 << 20, Suspects: "last"}
 }
 
 func (m *model) drawOutcome(t *rapid.T, j *store.Job) store.Outcome {
@@ -98,8 +108,7 @@ func (m *model) drawSuspension(t *rapid.T, j *store.Job) *store.Suspension {
 
 // completeAndClaim has the first runner complete all that it holds, and take whatever it can.
 func (m *model) completeAndClaim(t *rapid.T, slots int) *store.Exchanged {
-	want := store.Want{Access: []string{"yy", "yy"}, CostsUS: []int64{0, 0}, Slots: slots, Jobs: slots, Bytes: 1 << 20, Suspects: "last"}
-	return m.exchangeAs(t, 0, want, false, func(*store.Job) store.Outcome { return store.Outcome{Verdict: store.Complete} })
+	return m.exchangeAs(t, 0, anything(slots), false, func(*store.Job) store.Outcome { return store.Outcome{Verdict: store.Complete} })
 }
 
 func (m *model) exchangeAs(t *rapid.T, i int, want store.Want, resend bool, judge func(*store.Job) store.Outcome) *store.Exchanged {

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
+	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -93,27 +96,41 @@ func TestRandomOperationsKeepEveryInvariant(t *testing.T) {
 		must(rt, err)
 		m.store = (*store.Queue)(m.q)
 		must(rt, m.q.Remove(m.ctx))
-		for _, scope := range scopes {
-			if rapid.IntRange(0, 2).Draw(rt, "limited") == 2 {
-				m.setLimit(rt, scope)
-			}
-		}
-
-		rt.Repeat(map[string]func(*rapid.T){
-			"add": m.enqueue, "enqueue": m.enqueue, "enqueue more": m.enqueue, "run again": m.runAgain,
-			"claim": m.exchange, "exchange": m.exchange, "exchange again": m.exchange, "exchange once more": m.exchange,
-			"exchange yet again": m.exchange, "settle": m.exchange, "work": m.exchange,
-			"kill": m.kill, "kill twice": m.killTwice, "skip": m.skip, "sweep": m.sweep, "tell": m.announce,
-			"control": m.control, "control again": m.control, "control a parent": m.controlParent, "bulk": m.bulk,
-			"pause": m.pause, "limit": m.changeLimit,
-			"": m.checkListings,
-		})
+		m.play(rt)
+		m.checkListings(rt)
 		m.recoverAll(rt)
 		if rapid.IntRange(0, 4).Draw(rt, "drains") < 4 {
 			m.drain(rt)
 		}
 		m.empty(rt)
 	})
+}
+
+// play takes random steps. Some cases dwell on families or on gates, whose rarer states an even mix would not reach.
+func (m *model) play(t *rapid.T) {
+	steps := []func(*rapid.T){m.exchange, m.enqueue, m.exchange, m.control, m.exchange, m.skip, m.checkListings}
+	switch rapid.SampledFrom([]string{"everything", "families", "gates"}).Draw(t, "theme") {
+	case "families":
+		steps = append(steps, m.work, m.work, m.work, m.controlParent, m.controlParent, m.controlParent, m.sweep, m.announce, m.bulk, m.runAgain)
+	case "gates":
+		m.setLimit(t, queue.EachTenant)
+		steps = append(steps, m.enqueue, m.enqueue, m.exchange, m.exchange, m.changeLimit, m.pause, m.kill)
+	default:
+		for _, scope := range scopes {
+			if rapid.IntRange(0, 2).Draw(t, "limited") == 2 {
+				m.setLimit(t, scope)
+			}
+		}
+		steps = append(steps, m.enqueue, m.exchange, m.exchange, m.work, m.control, m.controlParent, m.bulk, m.runAgain,
+			m.kill, m.killTwice, m.sweep, m.announce, m.pause, m.changeLimit)
+	}
+	actions := map[string]func(*rapid.T){}
+	for i, step := range steps {
+		name := runtime.FuncForPC(reflect.ValueOf(step).Pointer()).Name()
+		actions[fmt.Sprintf("%02d%s", i, path.Ext(name))] = step
+	}
+	m.enqueue(t)
+	t.Repeat(actions)
 }
 
 func must(t rapid.TB, err error) {
