@@ -1,6 +1,8 @@
 package runner_test
 
 import (
+	"context"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
@@ -62,17 +64,22 @@ func TestCommandsFromEnqueueToCompletionStayWithinTheirBudget(t *testing.T) {
 	for name, c := range map[string]struct {
 		jobs, most int
 		takes      time.Duration
+		mixed      bool
 	}{
-		"a no-op backlog, half a command a job": {jobs: 20_000, most: 10_000},
-		"50 ms jobs, two commands a job":        {jobs: 600, most: 1200, takes: 50 * time.Millisecond},
-		"one job alone, fewer than 32":          {jobs: 1, most: 31},
+		"a no-op backlog, a tenth of a command a job": {jobs: 20_000, most: 2000},
+		"a mixed backlog, a tenth of a command a job": {jobs: 20_000, most: 2000, mixed: true},
+		"50 ms jobs, one command a job":               {jobs: 600, most: 600, takes: 50 * time.Millisecond},
+		"one job alone, twenty commands":              {jobs: 1, most: 20},
 	} {
 		t.Run(name, func(t *testing.T) {
-			q, r := warm(t, runner.Handle(work, taking(c.takes)))
-			jobs := make([]job.Job, c.jobs)
+			handlers, jobs := runner.Handle(work, taking(c.takes)), make([]job.Job, c.jobs)
 			for i := range jobs {
 				jobs[i] = work.New(i)
 			}
+			if c.mixed {
+				handlers = runner.Options(handlers, mix(jobs))
+			}
+			q, r := warm(t, handlers)
 			if _, total := billed(t, q, func() {
 				enqueue(t, q, jobs...)
 				equal(t, "completed", run(t, r).Completed, c.jobs)
@@ -81,6 +88,26 @@ func TestCommandsFromEnqueueToCompletionStayWithinTheirBudget(t *testing.T) {
 			}
 		})
 	}
+}
+
+// mix fills a slice with jobs of 12 kinds, 2,000 tenants and 3 priorities, with callers' ids, and returns their handlers.
+// One job in twenty fails once.
+func mix(jobs []job.Job) runner.Option {
+	kind := func(i int) job.Kind[int] { return job.Kind[int]("kind-" + strconv.Itoa(i)) }
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range jobs {
+		jobs[i] = kind(random.IntN(12)).New(i).ID(strconv.Itoa(i)).Tenant(strconv.Itoa(random.IntN(2000))).Priority(random.IntN(3))
+	}
+	var handlers []runner.Option
+	for i := range 12 {
+		handlers = append(handlers, runner.Handle(kind(i), func(ctx context.Context, n int) error {
+			if record, _ := runner.Current(ctx); n%20 == 0 && record.AttemptsSpent == 0 {
+				return errBroken
+			}
+			return nil
+		}, runner.Backoff(job.Fixed(0))))
+	}
+	return runner.Options(handlers...)
 }
 
 func TestAnInvocationThatWaitsForAHandlerDoesNotSpin(t *testing.T) {

@@ -48,11 +48,9 @@ return { commands, bytes, reply }`
 func metered(t *testing.T, config queue.Config) (*queue.Queue, func(act func()) cost) {
 	var mu sync.Mutex
 	var total cost
-	hook := new(interceptor)
-	q, plain := intercepted(t, config, hook)
-	call := rewritten(t, plain, withMeter)
-	hook.handle = func(ctx context.Context, script string, cmd *redis.Cmd, _ func() error) error {
-		reply, err := call(ctx, script, cmd).Slice()
+	q, plain := open(t, config)
+	(*store.Queue)(q).Client().AddHook(interceptor(func(ctx context.Context, script string, cmd *redis.Cmd, _ func() error) error {
+		reply, err := runAs(ctx, plain, redis.NewScript(withMeter(script)), cmd).Slice()
 		if err == nil {
 			mu.Lock()
 			defer mu.Unlock()
@@ -60,7 +58,7 @@ func metered(t *testing.T, config queue.Config) (*queue.Queue, func(act func()) 
 			cmd.SetVal(reply[2])
 		}
 		return err
-	}
+	}))
 	return q, func(act func()) cost {
 		total = cost{}
 		act()

@@ -69,14 +69,12 @@ func TestAScriptCarriesTheModulesThatItUsesOnceEachAndNoOthers(t *testing.T) {
 			}
 		}
 		follow(name, text)
-		needed["prelude"] = 1
 
 		linked := store.Link(name)
-		for module, text := range modules {
-			heading, _, _ := strings.Cut(text, "\n")
-			if got := strings.Count(linked, heading); got != needed[module] {
+		for module := range modules {
+			if got := strings.Count(linked, "local module_"+module+" "); got != needed[module] {
 				t.Errorf("%s carries %s %d times, want %d", name, module, got, needed[module])
-			} else if got > 0 {
+			} else if got > 0 || module == "prelude" {
 				delete(unused, module)
 			}
 		}
@@ -86,55 +84,44 @@ func TestAScriptCarriesTheModulesThatItUsesOnceEachAndNoOthers(t *testing.T) {
 	}
 }
 
-// interceptor is a Redis hook that is given each call of a script. The hook makes the call, or has send make it.
-type interceptor struct {
-	names  map[string]string // of scripts, by hash
-	handle func(ctx context.Context, script string, cmd *redis.Cmd, send func() error) error
-}
+// interceptor is a Redis hook that is given each call of a script. It makes the call itself, or has send make it.
+type interceptor func(ctx context.Context, script string, cmd *redis.Cmd, send func() error) error
 
-func (*interceptor) DialHook(next redis.DialHook) redis.DialHook { return next }
-func (*interceptor) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (interceptor) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (interceptor) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return next
 }
 
-func (i *interceptor) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+func (i interceptor) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		if cmd.Name() != "evalsha" {
-			return next(ctx, cmd)
+		switch cmd.Name() {
+		case "eval":
+			return i(ctx, cmd.Args()[1].(string), cmd.(*redis.Cmd), func() error { return next(ctx, cmd) })
+		case "evalsha":
+			cmd.Args()[1] = strings.Repeat("0", 40) // Redis has no such script, so the client sends the text
 		}
-		return i.handle(ctx, i.names[cmd.Args()[1].(string)], cmd.(*redis.Cmd), func() error { return next(ctx, cmd) })
+		return next(ctx, cmd)
 	}
 }
 
-// intercepted returns a queue whose scripts pass through the interceptor, and a plain client of the same server.
-func intercepted(t *testing.T, config queue.Config, hook *interceptor) (*queue.Queue, redis.UniversalClient) {
+// open returns a queue, and a client of the same server that no hook on the queue affects.
+func open(t *testing.T, config queue.Config) (*queue.Queue, redis.UniversalClient) {
 	config.Name, config.Logger = local.QueueName(t), slog.New(slog.DiscardHandler)
 	q, err := queue.Open(local.RedisURL(t), config)
 	must(t, err)
 	plain, err := queue.Connect(local.RedisURL(t))
 	must(t, err)
 	t.Cleanup(func() { must(t, errors.Join(q.Close(), plain.Close())) })
-	hook.names = map[string]string{}
-	for name := range sources(t, "lua") {
-		hash, err := plain.ScriptLoad(t.Context(), store.Link(name)).Result()
-		must(t, err)
-		hook.names[hash] = name
-	}
-	(*store.Queue)(q).Client().AddHook(hook)
 	return q, plain
 }
 
-// rewritten loads each script in another form, and returns a function that makes a call with that form and more arguments.
-func rewritten(t *testing.T, client redis.UniversalClient, rewrite func(string) string) func(context.Context, string, *redis.Cmd, ...any) *redis.Cmd {
-	hashes := map[string]string{}
-	for name := range sources(t, "lua") {
-		hash, err := client.ScriptLoad(t.Context(), rewrite(store.Link(name))).Result()
-		must(t, err)
-		hashes[name] = hash
+// runAs makes a call with another script in place of its own, and with any more arguments.
+func runAs(ctx context.Context, client redis.UniversalClient, script *redis.Script, cmd *redis.Cmd, more ...any) *redis.Cmd {
+	keys := make([]string, cmd.Args()[2].(int))
+	for i := range keys {
+		keys[i] = cmd.Args()[3+i].(string)
 	}
-	return func(ctx context.Context, script string, cmd *redis.Cmd, more ...any) *redis.Cmd {
-		return client.Do(ctx, slices.Concat([]any{"evalsha", hashes[script]}, cmd.Args()[2:], more)...)
-	}
+	return script.Run(ctx, client, keys, slices.Concat(cmd.Args()[3+len(keys):], more)...)
 }
 
 var statement = regexp.MustCompile(`^\s*(local|if|for|while|return) `)
@@ -158,10 +145,9 @@ func (nobody) Wake(context.Context) error { return nil }
 
 func TestAnErrorAnywhereBeforeAScriptsCommitChangesNothing(t *testing.T) {
 	t.Parallel()
-	hook := new(interceptor)
-	q, plain := intercepted(t, queue.Config{
+	q, plain := open(t, queue.Config{
 		Waker: nobody{}, Retention: queue.Retention{Completed: 3, Failed: 3}, TenantLimit: queue.Limit{Concurrency: 1, Rate: 1000},
-	}, hook)
+	})
 	contents := func(ctx context.Context) string {
 		keys, pipe := store.Keys(q.Name()), plain.Pipeline()
 		rows, jobs, states, index := pipe.HGetAll(ctx, keys[0]), pipe.HGetAll(ctx, keys[1]), pipe.HGetAll(ctx, keys[2]), pipe.ZRange(ctx, keys[3], 0, -1)
@@ -172,17 +158,18 @@ func TestAnErrorAnywhereBeforeAScriptsCommitChangesNothing(t *testing.T) {
 	}
 
 	var mu sync.Mutex
-	failing, tried, commits := rewritten(t, plain, withFaults), map[string][]byte{}, map[string]int{}
-	hook.handle = func(ctx context.Context, script string, cmd *redis.Cmd, send func() error) error {
+	tried, commits := map[string][]byte{}, map[string]bool{}
+	(*store.Queue)(q).Client().AddHook(interceptor(func(ctx context.Context, script string, cmd *redis.Cmd, send func() error) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if tried[script] == nil {
-			tried[script] = make([]byte, strings.Count(store.Link(script), "\n")+1)
+			tried[script] = make([]byte, strings.Count(script, "\n")+1)
 		}
+		failing := redis.NewScript(withFaults(script))
 		for before := contents(t.Context()); !t.Failed(); {
-			err := failing(t.Context(), script, cmd, tried[script]).Err()
+			err := runAs(t.Context(), plain, failing, cmd, tried[script]).Err()
 			if contents(t.Context()) != before {
-				t.Errorf("%s changed Redis before its commit: %v", script, err)
+				t.Errorf("a script changed Redis before its commit: %v", err)
 			}
 			if err == nil {
 				break // it had nothing to commit
@@ -191,25 +178,32 @@ func TestAnErrorAnywhereBeforeAScriptsCommitChangesNothing(t *testing.T) {
 			number, _, _ := strings.Cut(after, ";")
 			line, notInjected := strconv.Atoi(number)
 			if notInjected != nil {
-				t.Errorf("%s: %v", script, err)
+				t.Error(err)
 			}
 			if line == 0 {
-				commits[script]++
+				commits[ending(script)] = true
 				break
 			}
 			tried[script][line-1] = 1
 		}
 		return send()
-	}
+	}))
 
 	useEveryScript(t, q)
 	for name, text := range sources(t, "lua") {
-		if strings.Contains(text, "script.change(") && commits[name] == 0 {
+		if strings.Contains(text, "script.change(") && !commits[ending(store.Link(name))] {
 			t.Errorf("%s never came to its commit", name)
 		}
 	}
-	t.Logf("the exchange failed at %d places", strings.Count(string(tried["exchange"]), "\x01"))
+	var places int
+	for _, lines := range tried {
+		places += strings.Count(string(lines), "\x01")
+	}
+	t.Logf("%d scripts failed at %d places", len(tried), places)
 }
+
+// ending tells scripts apart, whichever modules they were linked with.
+func ending(script string) string { return script[len(script)-150:] }
 
 func useEveryScript(t *testing.T, q *queue.Queue) {
 	const parent = job.Kind[int]("parent")

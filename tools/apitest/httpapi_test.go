@@ -272,7 +272,7 @@ func TestABulkActionThatRunsOutOfTimeSaysHowFarItGot(t *testing.T) {
 	_, err := s.q.Enqueue(t.Context(), slices.Repeat([]job.Job{greet.New(greeting{})}, total)...)
 	must(t, err)
 	hook := stallAfter{new(atomic.Int32)}
-	hook.scripts.Store(1)
+	hook.scripts.Store(3) // a bulk action notes where the queue ends, reads a chunk, and acts on it
 	(*store.Queue)(s.q).Client().AddHook(hook)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)

@@ -2,11 +2,13 @@ package systemtest
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +16,8 @@ import (
 	"time"
 
 	"github.com/stintjobs/stint/dev/local"
+	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 )
@@ -23,8 +27,7 @@ const maxArguments = 3999
 
 // oneKey is the commands whose first argument is their only key. A script that uses any other fails
 // the test, which rules out those that set a TTL.
-var oneKey = strings.Fields(`HGET HMGET HSET HDEL HLEN HEXISTS HINCRBY LPUSH RPUSH LPOP RPOP LTRIM LRANGE LINDEX LSET LLEN
-	ZADD ZREM ZCARD ZSCORE ZRANGE ZRANGEBYLEX ZREVRANGEBYLEX ZREMRANGEBYLEX ZLEXCOUNT`)
+var oneKey = strings.Fields("HGET HMGET HSET HDEL HLEN ZADD ZREM ZMSCORE ZRANGEBYLEX ZREVRANGEBYLEX")
 
 type nobody struct{}
 
@@ -113,6 +116,10 @@ func crowd(s *site) {
 	check(s.t, s.queue.Cancel(ctx, "doomed"))
 	s.skip(48 * time.Hour)
 	s.finish()
+	check(s.t, s.queue.RunAgain(ctx, named(plain, "again")))
+	(*store.Queue)(s.queue).Survive("a lost lock", []string{"again"})
+	s.deploy(runner.Hooks{Cancelled: func(context.Context, job.Record) {}})
+	s.finish()
 	s.enqueue(named(plain, "last"))
 }
 
@@ -125,7 +132,9 @@ func scriptSources(t *testing.T) map[string]string {
 	for _, file := range files {
 		source, err := os.ReadFile(file)
 		check(t, err)
-		sources[file] = string(source)
+		// Linking drops the lines of comment, and rewrites the imports at the top.
+		_, code, _ := strings.Cut(string(source[bytes.LastIndex(source, []byte("require '")):]), "\n")
+		sources[file] = regexp.MustCompile(`(?m)^ *--.*\n`).ReplaceAllString(code, "")
 	}
 	return sources
 }

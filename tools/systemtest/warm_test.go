@@ -95,7 +95,7 @@ func measure(s *site, admin redis.UniversalClient) map[string]int {
 		"Redis's keys":                 int(admin.DBSize(ctx).Val()),
 	}
 	for _, key := range store.Keys(s.queue.Name()) {
-		length := map[string]string{"hash": "HLEN", "zset": "ZCARD", "list": "LLEN"}[admin.Type(ctx, key).Val()]
+		length := map[string]string{"hash": "HLEN", "zset": "ZCARD"}[admin.Type(ctx, key).Val()]
 		entries, err := admin.Do(ctx, length, key).Int()
 		check(t, err)
 		bytes, err := admin.MemoryUsage(ctx, key, 0).Result()
