@@ -116,7 +116,7 @@ func TestAUserWithoutAdminCommands(t *testing.T) {
 func TestAUserWithOnlyTheCommandsThatStintNeeds(t *testing.T) {
 	t.Parallel()
 	server := local.OwnRedis(t, "--user", "default", "off", "--user", "app", "on", ">password", "~stint:*",
-		"+eval", "+evalsha", "+time", "+unlink", "+info", "+ping", "+@hash", "+@sortedset")
+		"+eval", "+evalsha", "+time", "+unlink", "+info", "+ping", "+@hash", "+@list", "+@sortedset")
 	q := openQueue(t, "redis://app:password@"+server.Addr, queue.Config{})
 	lifeCycle(t, q, newLedger(t))
 	check(t, q.Remove(t.Context()))

@@ -27,7 +27,7 @@ const maxArguments = 3999
 
 // oneKey is the commands whose first argument is their only key. A script that uses any other fails
 // the test, which rules out those that set a TTL.
-var oneKey = strings.Fields("HGET HMGET HSET HDEL HLEN ZADD ZREM ZMSCORE ZRANGEBYLEX ZREVRANGEBYLEX")
+var oneKey = strings.Fields("HGET HMGET HSET HDEL HLEN ZADD ZREM ZMSCORE ZRANGEBYLEX ZREVRANGEBYLEX ZREMRANGEBYLEX")
 
 type nobody struct{}
 

@@ -123,7 +123,7 @@ func newSoak(t *testing.T, queues int, delay time.Duration) *soak {
 		config := queue.Config{Name: fmt.Sprint("soak-", i), Policy: job.Policy{Attempts: soakAttempts, Backoff: job.Exponential(20*time.Millisecond, time.Second)}}
 		q, err := queue.New(direct, config)
 		check(t, err)
-		check(t, q.SetLimit(t.Context(), queue.OfTenant("tenant-0"), queue.Limit{Concurrency: 10}))
+		check(t, q.SetLimit(t.Context(), queue.OfTenant("tenant-0"), queue.Limit{Concurrency: 40}))
 		s.queues = append(s.queues, q)
 		q, err = queue.New(far, config)
 		if check(t, err); i == 0 {
