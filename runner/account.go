@@ -54,7 +54,7 @@ func (t *task) log(logger *slog.Logger, verdict store.Verdict) {
 	}
 	attrs := []slog.Attr{
 		slog.String("queue", t.visit.queue.Name()), slog.String("job_id", t.ID), slog.String("kind", t.Kind),
-		slog.Int("attempt", t.Job.Note().Spent()+1), slog.String("request_id", t.visit.inv.id), slog.Int64("duration_ms", t.took.Milliseconds()),
+		slog.Int("attempt", t.Note().Spent()+1), slog.String("request_id", t.visit.inv.id), slog.Int64("duration_ms", t.took.Milliseconds()),
 	}
 	if strings.Contains(reason, undecodable) {
 		reason = undecodable

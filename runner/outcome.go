@@ -78,7 +78,7 @@ func (t *task) judge(result string, err error, now time.Time) outcome {
 		t.judgeError(&o, &entry, err, now)
 	} else if o.Suspension == nil {
 		o.Verdict, o.ending, entry.Result, entry.Spent = store.Complete, job.EndCompleted, result, 1
-	} else if o.Verdict = store.Suspend; t.Job.Note().Spent() > 0 {
+	} else if o.Verdict = store.Suspend; t.Note().Spent() > 0 {
 		o.ending = job.EndPage
 	}
 	if o.ending != "" {
@@ -89,7 +89,7 @@ func (t *task) judge(result string, err error, now time.Time) outcome {
 
 // note adds the outcome to the job's history. The entry comes with Spent set to 1 if it spends an attempt.
 func (t *task) note(o *outcome, e store.Entry) {
-	history := t.Job.Note()
+	history := t.Note()
 	if e.Spent > 0 {
 		e.Spent += history.Spent()
 	}
@@ -158,7 +158,7 @@ func (t *task) spend(o *outcome, e *store.Entry, verdict *job.Verdict) {
 // A job that is too long for a whole invocation would loop for ever, so that one spends attempts.
 func (t *task) cutOff(o *outcome, e *store.Entry) {
 	o.ending, o.Cut, o.measured = job.EndCutOff, true, o.took > t.handler.needs(false)
-	cuts := len(slices.DeleteFunc(t.Job.Note(), func(e store.Entry) bool { return e.Ending != job.EndCutOff }))
+	cuts := len(slices.DeleteFunc(t.Note(), func(e store.Entry) bool { return e.Ending != job.EndCutOff }))
 	late := t.started.Sub(t.visit.inv.time.start) > t.visit.inv.time.startsPromptly()
 	if !t.wasCut() || t.saved.Load() != nil || late && cuts < maxLateCuts {
 		o.Verdict, o.err = store.CutOff, errCutOff.Error()

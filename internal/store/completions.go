@@ -61,8 +61,9 @@ func (c *completions) add(p *Place, id, note string) {
 	c.States.add(append(c.scratch[:0], id...))
 	place := p.AppendTo(c.scratch[:0])
 	b.member = append(append(append(b.member, place[min(len(b.member), orderBytes):]...), id...), 0)
-	c.scratch = append(place, note...)
-	c.States.add(c.scratch)
+	place = append(place, note...)
+	c.States.add(place)
+	c.scratch = place
 	if b.jobs++; b.jobs == bundleJobs {
 		c.close(b)
 	}

@@ -166,7 +166,7 @@ func (q *Queue) Exchange(ctx context.Context, e *Exchange) (*Exchanged, error) {
 	for i := range reply.Claimed {
 		j := &reply.Claimed[i]
 		if members, j.record = j.readMember(members), records[i]; j.Marks&Noted != 0 {
-			j.setState(states[0])
+			j.setNote(states[0])
 			states = states[1:]
 		}
 		if i < len(reply.Leases) {

@@ -48,11 +48,10 @@ func (q *Queue) get(ctx context.Context, ids []string) ([]Job, error) {
 	}
 	jobs := make([]Job, len(lists[0]))
 	for i := range jobs {
-		j, moved := &jobs[i], false
+		j := &jobs[i]
 		j.ID, j.record, j.holder = lists[0][i], lists[1][i], reply.Holders[lists[0][i]]
-		if j.Place, moved = j.setState(lists[2][i]); !moved {
-			j.read(j.record)
-		}
+		j.read(cmp.Or(lists[2][i], j.record))
+		j.setNote(lists[2][i])
 	}
 	attach(jobs, reply.Families)
 	return jobs, nil

@@ -71,11 +71,8 @@ func (j *Job) Args() (string, bool) {
 	return c.args, ok
 }
 
-// setState takes the note from the job's entry in the states hash, and returns the place there.
-func (j *Job) setState(state string) (place Place, ok bool) {
-	j.note, ok = place.read(state)
-	return place, ok
-}
+// setNote takes the note from the job's entry in the states hash, if it has one.
+func (j *Job) setNote(state string) { j.note, _ = new(Place).read(state) }
 
 // attach gives jobs what a reply says of their families.
 func attach(jobs []Job, families map[string]*Family) {

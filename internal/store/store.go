@@ -127,7 +127,12 @@ func (q *Queue) CheckEviction(ctx context.Context) error {
 }
 
 // Millis rounds up, so that nothing happens early.
-func Millis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / time.Millisecond) }
+func Millis(d time.Duration) int64 {
+	if d%time.Millisecond > 0 {
+		return d.Milliseconds() + 1
+	}
+	return d.Milliseconds()
+}
 
 // Time is a time in a script's reply: Unix milliseconds on Redis's clock, or 0 for none.
 type Time int64

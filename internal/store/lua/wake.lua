@@ -6,25 +6,33 @@
 local fleet = require 'fleet'
 local gates = require 'gates'
 local index = require 'index'
+local lanes = require 'lanes'
+local places = require 'places'
 local rows = require 'rows'
 local script = require 'script'
 
 local MOST_KINDS, LONGEST_PAUSE = 3000, 60000
 
+-- startable reports whether a lane has a job that could start. Among many jobs, one is taken to.
+local function startable(name, kind, state)
+  local only = kind[state] == 1 and index.range(places.lane(name, state), nil, 1)[1]
+  local tenant = only and places.tenantGate((places.parse(only)))
+  return kind[state] and not (tenant and fleet.shut(tenant))
+end
+
 local function hasWork()
-  local soon = now + request.soon
-  if (earliest(gates.dueAt(), queue[DELAYED] and queue.first[DELAYED]) or huge) <= soon then
+  if (earliest(gates.dueAt(), queue[DELAYED] and queue.first[DELAYED]) or huge) <= now + request.soon then
     return true
   end
-  local kinds = index.range('RKind:', nil, MOST_KINDS)
-  for _, member in ipairs(kinds) do
-    rows.want(sub(member, 2))
-    rows.want('Rate:' .. sub(member, 2))
+  local kinds = lanes.count(queue) > 0 and index.range('RKind:', nil, MOST_KINDS) or NONE
+  for i, member in ipairs(kinds) do
+    kinds[i] = sub(member, 2)
+    rows.want(kinds[i])
+    rows.want('Rate:' .. kinds[i])
   end
-  for _, member in ipairs(kinds) do
-    local kind = rows.get(sub(member, 2))
-    for state, head in pairs(not fleet.shut(sub(member, 2)) and kind.heads or NONE) do
-      if kind[state] and (kind[state] > 1 or head.tenant == '' or not fleet.shut('Tenant:' .. head.tenant)) then
+  for _, row in ipairs(kinds) do
+    for _, state in ipairs(fleet.shut(row) and NONE or { WAITING, CUT_OFF, SUSPECT }) do
+      if startable(sub(row, #'Kind:' + 1), rows.get(row), state) then
         return true
       end
     end

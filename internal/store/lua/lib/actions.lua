@@ -35,7 +35,7 @@ end
 function actions.restart(job)
   local family = families.of(job)
   if family then
-    family.retrying, family.halted, family.failure = true, nil, nil
+    family.retrying, family.keyed, family.halted, family.failure = true, job.key ~= '' or nil, nil, nil
   end
   job.deaths = 0
   places.mark(job, places.CUT, false)
@@ -43,8 +43,12 @@ function actions.restart(job)
   return true
 end
 
+-- A child whose retried parent still waits for its debounce key is left for that parent to retry.
 function actions.retry(job)
-  local outcome = ENDED[job.state]
+  local outcome, family = ENDED[job.state], job.parent ~= '' and families.get(job.parent) or NONE
+  if outcome and outcome ~= 'completed' and family.retrying and family.keyed and not family.ended then
+    return true
+  end
   return outcome and (outcome ~= 'completed' or (families.of(job) or NONE).failed) and actions.restart(job)
 end
 
@@ -56,7 +60,7 @@ function actions.delete(job)
   end
   actions.cancel(job, 'deleted')
   if job.family ~= '' then
-    families.sweep(job.family, 'delete')
+    families.sweep(job.family, 'cancel')
   end
   removal.remove(job, places.has(job, places.OUTBOX) and admit.DELETED)
   return true

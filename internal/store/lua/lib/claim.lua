@@ -61,7 +61,8 @@ local function pass(member, ahead)
   local job = places.parse(member)
   local keyName, tenantName = places.keyGate(job), limits.onTenants() and places.tenantGate(job)
   local key, scope = keyName and rows.get(keyName), tenantName and limits.of(tenantName)
-  local parks = key and (key.holder or job.id) ~= job.id and KEY_PARKED or scope and scope.room <= 0 and TENANT_PARKED
+  local parks = key and (key.holder or job.id) ~= job.id and KEY_PARKED
+    or scope and (scope.room <= 0 or gates.overtakes(job, rows.get(tenantName))) and TENANT_PARKED
   if parks then
     moves.park(job, parks)
     gates.touched[places.gate(job)], claim.parked = true, claim.parked + 1 + job.size / 8192

@@ -7,7 +7,7 @@
 --   resumeAt                  at how few outstanding children the parent goes on
 --   keep, failFast            whether completed children are kept for it; whether one failure ends it
 --   halted, failure           its children are being cancelled; the child that caused that
---   ended, retrying           the parent has ended; it was retried, and has yet to retry its children
+--   ended, retrying, keyed    the parent has ended; it was retried, and has yet to retry its children; it has a key
 --   sweep, sweptTo            work on all its children, and how far that has come; see sweep.lua
 
 local index = require 'index'
@@ -34,14 +34,14 @@ function families.child(view, key, id)
   return view .. key .. string.char(#id) .. id
 end
 
--- sweep starts to 'cancel' a family's children, to 'retry' the failed ones, to 'drop' the family, or to
--- 'delete' it, which cancels and drops.
+-- sweep starts to 'cancel' a family's children, to 'retry' the failed ones, or to 'drop' the family.
+-- A drop that follows an unfinished cancel is a 'delete', which does both.
 function families.sweep(key, how)
   local family = families.get(key)
   if family.id and not family.dropped then
     add(queue, 'sweeps', family.sweep and 0 or 1)
     family.sweep, family.sweptTo = how == 'drop' and family.sweep == 'cancel' and 'delete' or how, nil
-    family.halted, family.dropped = how ~= 'retry' or nil, how == 'drop' or how == 'delete' or nil
+    family.halted, family.dropped = how ~= 'retry' or nil, how == 'drop' or nil
     index.set(families.SWEEPS .. key, true)
   end
 end

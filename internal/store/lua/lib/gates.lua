@@ -1,7 +1,7 @@
 -- A gate is the row of a tenant or a debounce key. A job that finds no room at its gate is parked there,
 -- outside its lane, so that the jobs behind it can run. Only limits.lua says how much room there is.
 --
---   parked            how many jobs are parked, by kind
+--   parked            by kind: how many `jobs` are parked, and a `rank` and `turn` no later than the first one's
 --   a                 a tenant's active jobs, counted only under a concurrency limit
 --   holder            the id of the job that holds a key: it is active, or a parent that has not ended
 --   newest, waiting   the id of a key's newest job, and its member for as long as a newer one may replace it
@@ -9,6 +9,7 @@
 -- A gate with parked jobs always has an active job, a job in a lane, or a timer. When one of those
 -- moves on or rings, an exchange looks at the gate again.
 
+local lanes = require 'lanes'
 local places = require 'places'
 local rows = require 'rows'
 local script = require 'script'
@@ -36,14 +37,25 @@ function gates.want(job)
   rows.want((queue == nil or queue[TENANT_PARKED] or places.has(job, places.COUNTED)) and places.tenantGate(job))
 end
 
+-- overtakes reports whether a job that passed a gate now would pass one of its kind that is parked there.
+function gates.overtakes(job, gate)
+  local first = gate.parked and gate.parked[job.kind]
+  return first and (lanes.rank(job) > first.rank or lanes.rank(job) == first.rank and job.at > first.turn)
+end
+
 local function countParked(job, n)
-  local name = places.gate(job)
-  if name then
-    local gate = rows.get(name)
-    gate.parked = gate.parked or {}
-    add(gate.parked, job.kind, n)
-    gate.parked = next(gate.parked) and gate.parked or nil
+  local gate = places.gate(job) and rows.get(places.gate(job))
+  if not gate then
+    return
   end
+  local parked = gate.parked or {}
+  local first = parked[job.kind] or {}
+  if n > 0 and not gates.overtakes(job, gate) then
+    first.rank, first.turn = lanes.rank(job), job.at
+  end
+  add(first, 'jobs', n)
+  parked[job.kind] = first.jobs and first
+  gate.parked = next(parked) and parked or nil
 end
 
 -- leave and enter come before and after each change of a job's place.

@@ -7,6 +7,7 @@
 
 local gates = require 'gates'
 local index = require 'index'
+local lanes = require 'lanes'
 local moves = require 'moves'
 local places = require 'places'
 local rows = require 'rows'
@@ -119,9 +120,12 @@ function limits.unpark()
     local parked = rows.get(name).parked
     if parked and #freed < want.jobs and roomAt(name) > 0 then
       local state = sub(name, 1, 4) == 'Key:' and KEY_PARKED or TENANT_PARKED
-      for kind in pairs(parked) do
-        for _, member in ipairs(index.range(places.lane(kind, state, name), nil, min(roomAt(name), want.jobs, CHUNK_JOBS))) do
-          append(freed, moves.want((places.parse(member))))
+      local count = min(roomAt(name), want.jobs, CHUNK_JOBS)
+      for kind, first in pairs(parked) do
+        for i, member in ipairs(index.range(places.lane(kind, state, name), nil, count + 1)) do
+          local job = places.parse(member)
+          first.rank, first.turn = lanes.rank(job), job.at
+          append(freed, i <= count and moves.want(job) or nil)
         end
       end
       gates.touched[name] = nil
