@@ -52,14 +52,23 @@ func (v *visit) access(h *handler, cut, fresh bool, now time.Time) byte {
 		return store.Take
 	case !fresh:
 		return store.Leave
-	case h.times.expected.Load() > 0 && v.neverFits(h, cut):
-		return store.TooLong
 	}
 	return store.UnlessLonger
 }
 
 func (v *visit) neverFits(h *handler, cut bool) bool {
 	return !h.fits(cut, v.inv.time.start, v.handlersEnd())
+}
+
+// tooLong lists the kinds that it is no use waking an invocation like this one for, if a longer runner is around.
+// A runner cannot tell before it has heard how long they take.
+func (v *visit) tooLong() (kinds []string) {
+	for _, kind := range v.kinds {
+		if v.roundTrip.Load() > 0 && v.neverFits(v.handlers[kind], false) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
 }
 
 // want describes the claim that fills a grant.
@@ -105,6 +114,7 @@ func (v *visit) review(claimed int, now time.Time) need {
 			return jobs > 0 && (access == store.Take || access != store.Leave && !b.Longer)
 		}
 		ordinary, cut, suspect := look(b.Waiting, false), look(b.CutOff, true), look(b.Suspect, false)
+		v.askAgain = v.askAgain || v.request.Woken && v.request.Arriving && v.request.TooLong == nil && b.Longer // to tell of tooLong
 		typical := time.Duration(h.times.typical.Load())
 		takes, quick = takes || ordinary || cut, quick || ordinary && typical > 0 && typical <= quickJob
 		v.hasSuspects = v.hasSuspects || suspect

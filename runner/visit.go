@@ -116,6 +116,9 @@ func (v *visit) plan(now time.Time) []*task {
 		Limits: v.limits, Fleet: v.store.Settings().Fleet, Arriving: v.request == nil, Woken: inv.calls.Value(wokenKey{}) != nil,
 		Stopped: string(cmp.Or(stopped, StopIdle)), Announces: slices.ContainsFunc(inv.hooks, func(h Hooks) bool { return h.Cancelled != nil }),
 	}
+	if r.Woken {
+		r.TooLong = v.tooLong()
+	}
 	if !r.Arriving {
 		r.At = max(v.redisTime(now), v.request.At)
 	}

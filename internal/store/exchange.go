@@ -30,6 +30,7 @@ type Exchange struct {
 	Saves     map[string]string `msgpack:"saves,omitempty"`
 	Arriving  bool              `msgpack:"arriving,omitempty"`
 	Woken     bool              `msgpack:"woken,omitempty"`
+	TooLong   []string          `msgpack:"tooLong,omitempty"`
 	Fleet     int               `msgpack:"fleet,omitempty"`
 	Free      int               `msgpack:"free"`
 	Stay      bool              `msgpack:"stay,omitempty"`
@@ -65,7 +66,6 @@ const (
 	Take         = 'y'
 	Leave        = 'n'
 	UnlessLonger = 'l' // take them unless a runner with a longer budget is around
-	TooLong      = 'L' // the same, for a kind that is known to need more than this runner's whole budget
 )
 
 // Times is what runners have measured of a kind: a high quantile and the mean. Zero is unknown.

@@ -6,6 +6,7 @@
 --   want, limits     see lib/claim.lua and lib/limits.lua; keep and announces, see lib/retention.lua
 --   learned          new run times by kind; progress, from running handlers; saves, their states by family
 --   arriving         this is the invocation's first exchange; woken, a wake started it
+--   tooLong          the kinds that a woken invocation has no time for. They wake none while a longer runner is around.
 --   fleet, free      the most invocations allowed at once; this one's free slots
 --   stay, linger     keep the lock even if it holds nothing; keep it for work that is due this soon
 --   about, stopped   the invocation's id, budget and time used; why it ends, if the lock does
@@ -45,15 +46,12 @@ want.kinds = want.kinds or NONE
 local function arrive(reply)
   queue.seen, queue.wakingUntil, queue.failedWakes = now, nil, nil
   queue.ticked = not request.woken and now or queue.ticked
-  for i, name in ipairs(want.kinds) do
+  for _, name in ipairs(want.kinds) do
     local kind = lanes.kind(name)
-    local leftUntil = claim.leftUntil(kind)
-    if not leftUntil then
+    if not claim.leftUntil(kind) then
       kind.budget, kind.budgetSeen = request.about.budget, now
     end
-    if request.woken then
-      kind.leftUntil = sub(want.access[i], 1, 1) == 'L' and leftUntil or nil
-    end
+    kind.leftUntil = not request.woken and kind.leftUntil or nil
     if kind.expect then
       reply.times = reply.times or {}
       reply.times[name] = { expect = kind.expect, typical = kind.typical }
@@ -65,7 +63,10 @@ end
 local function learn(lock)
   for name, times in pairs(request.learned or NONE) do
     local kind = lanes.kind(name)
-    kind.expect, kind.typical = times.expect, times.typical
+    kind.expect, kind.typical, kind.leftUntil = times.expect, times.typical, times.expect >= (kind.expect or huge) and kind.leftUntil or nil
+  end
+  for _, name in ipairs(request.tooLong or NONE) do
+    lanes.kind(name).leftUntil = claim.leftUntil(lanes.kind(name))
   end
   for key, state in pairs(request.saves or NONE) do
     families.get(key).state = families.get(key).id and state

@@ -2,7 +2,7 @@
 --
 --   kinds               the kinds that it handles
 --   access              for each, a letter for its ordinary jobs and one for those that were cut off:
---                       'y' takes them, 'n' does not, and 'l' or 'L' does unless a longer runner is around
+--                       'y' takes them, 'n' does not, and 'l' does unless a longer runner is around
 --   costs               for each, the microseconds that a job takes if it may be claimed ahead of a slot, and else 0
 --   slots               jobs that it can start at once
 --   ahead               microseconds of work that it may hold besides
