@@ -157,8 +157,14 @@ func (m *model) read(t rapid.TB) *contents {
 	}
 	for _, member := range index.Val() {
 		if strings.Contains("LdkcCfFxXr", member[:1]) {
-			j, _ := find(member)
-			j.member = member
+			// Jobs that complete together share the start of a member.
+			for rest := member; rest != ""; {
+				var j *stored
+				if j, rest = find(rest); rest != "" {
+					rest = member[:14] + rest
+				}
+				j.member = member
+			}
 		} else {
 			c.others = append(c.others, member)
 		}

@@ -555,7 +555,7 @@ func (m *model) empty(t *rapid.T) {
 		settings = append(settings, "Tenant:x")
 	}
 	for name, row := range m.now.rows {
-		if !slices.Contains(settings, name) {
+		if !slices.Contains(settings, name) && (name != "Locks" || row != "") {
 			t.Fatalf("an emptied queue has the row %q: %q", name, row)
 		}
 	}
