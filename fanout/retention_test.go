@@ -129,7 +129,7 @@ func TestARetriedDebouncedFanOutWaitsForItsSuccessor(t *testing.T) {
 		"Retry":    func(f fixture) { f.must(f.q.Retry(f.Context(), "parent")) },
 		"RunAgain": func(f fixture) { f.must(f.q.RunAgain(f.Context(), numbers.New(1).Debounce("k", 0).ID("parent"))) },
 		"RetryAll": func(f fixture) {
-			_, err := f.q.RetryAll(f.Context(), queue.Filter{State: job.Failed, Kind: "numbers"})
+			_, err := f.q.RetryAll(f.Context(), queue.Filter{State: job.Failed})
 			f.must(err)
 		},
 	} {

@@ -57,11 +57,11 @@ type row struct {
 	Ruled    int `msgpack:"ruledTenants"`
 	Jobs     int `msgpack:"jobs"`
 
-	Bytes  table        `msgpack:"bytes"`
-	First  table        `msgpack:"first"`
-	Parked table        `msgpack:"parked"`
-	Paused bool         `msgpack:"paused"`
-	Limit  *store.Limit `msgpack:"limit"`
+	Bytes  table            `msgpack:"bytes"`
+	First  table            `msgpack:"first"`
+	Parked map[string]table `msgpack:"parked"`
+	Paused bool             `msgpack:"paused"`
+	Limit  *store.Limit     `msgpack:"limit"`
 
 	Holder  string `msgpack:"holder"`
 	Newest  string `msgpack:"newest"`
@@ -292,8 +292,8 @@ func (c *contents) auditRow(t rapid.TB, name string, want, got tally) {
 	for letter, n := range r.Bytes {
 		got.add(n, name, "bytes", letter)
 	}
-	for kind, n := range r.Parked {
-		got.add(n, name, "parked", kind)
+	for kind, parked := range r.Parked {
+		got.add(parked["jobs"], name, "parked", kind)
 	}
 
 	switch sort, key, _ := strings.Cut(name, ":"); sort {

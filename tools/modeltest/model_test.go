@@ -386,7 +386,7 @@ func (m *model) compare(t *rapid.T, now *contents, exchanged bool) (before *cont
 		if j.live() && got != job.Active {
 			got = queued
 		}
-		if got != known.want && !m.explains(known, was, j, got, exchanged) {
+		if got != known.want && !m.explains(t, known, was, j, got, exchanged) {
 			t.Fatalf("job %s is %s, want %s; it was %+v", id, got, known.want, was)
 		}
 		if was != nil && known.want != gone && m.announces && m.unannounced(was) && (j == nil || j.retired()) {
@@ -403,7 +403,7 @@ func (m *model) compare(t *rapid.T, now *contents, exchanged bool) (before *cont
 }
 
 // explains reports whether a job may have reached a state without the test asking for it.
-func (m *model) explains(known *modelJob, was, j *stored, got job.State, exchanged bool) bool {
+func (m *model) explains(t *rapid.T, known *modelJob, was, j *stored, got job.State, exchanged bool) bool {
 	if was == nil {
 		return false
 	}
@@ -413,6 +413,9 @@ func (m *model) explains(known *modelJob, was, j *stored, got job.State, exchang
 		return j.retired() && known.parent != nil
 	case got == gone:
 		return known.want.Ended() && (exchanged && !m.keepAll && !was.live() || was.retired())
+	case known.want == queued && !was.live() && got == was.state(): // a retry is left to a parent that waits for its debounce key
+		family := m.now.row(t, "Family:"+j.Parent)
+		return family.Retrying && m.now.jobs[family.ParentID].live() && m.now.jobs[family.ParentID].Key != "" || known.parent.mayHalt()
 	case got == queued:
 		return recovered && !known.cancelling || known.want.Ended() && known.parent != nil && known.parent.retries
 	case got == job.Cancelled && (known.want == queued || recovered):

@@ -63,8 +63,11 @@ func TestMixedWorkUnderOverloadRunsOnceAndLeavesNothingActive(t *testing.T) {
 				s, began := newSoak(t, queues, delay), time.Now()
 				served := make([]int, queues)
 				var invocations, overloaded int
-				// The short form's backlog is mostly slow jobs' time, so it drains as soon under the race detector.
+				// The backlog doubles whenever an invocation gets through it. Many distant queues get through the least.
 				backlog := 4000
+				if queues > 1 && delay > 0 {
+					backlog = 1000
+				}
 				for ; invocations < 2 || time.Since(began) < *soakFor; invocations++ {
 					s.fillTo(backlog)
 					report := s.invoke()
