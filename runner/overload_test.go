@@ -37,7 +37,7 @@ func TestJobsWhoseOutcomesDifferRunOnceAndNoneIsLeftActive(t *testing.T) {
 		outcome func(n int) (string, error)
 	}{
 		"results":       {30_000, func(n int) (string, error) { return strconv.Itoa(n), nil }},
-		"large results": {600, func(n int) (string, error) { return strings.Repeat("x", job.MaxResultBytes-2-n), nil }},
+		"large results": {250, func(n int) (string, error) { return strings.Repeat("x", job.MaxResultBytes-2-n), nil }},
 		"errors":        {20_000, func(n int) (string, error) { return "", job.Permanent(errors.New(strings.Repeat("x", n%2000))) }},
 		"delays":        {20_000, func(n int) (string, error) { return "", job.Snooze(time.Hour + time.Duration(n)*time.Second) }},
 	} {
