@@ -159,7 +159,7 @@ func TestAnErrorAnywhereBeforeAScriptsCommitChangesNothing(t *testing.T) {
 
 	var mu sync.Mutex
 	tried, commits := map[string][]byte{}, map[string]bool{}
-	(*store.Queue)(q).Client().AddHook(interceptor(func(ctx context.Context, script string, cmd *redis.Cmd, send func() error) error {
+	(*store.Queue)(q).Client().AddHook(interceptor(func(_ context.Context, script string, cmd *redis.Cmd, send func() error) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if tried[script] == nil {

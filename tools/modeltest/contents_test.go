@@ -156,7 +156,7 @@ func (m *model) read(t rapid.TB) *contents {
 		return j, rest
 	}
 	for _, member := range index.Val() {
-		if strings.Contains("LdkcCfFxXr", member[:1]) {
+		if strings.ContainsAny(member[:1], "LdkcCfFxXr") {
 			// Jobs that complete together share the start of a member.
 			for rest := member; rest != ""; {
 				var j *stored
@@ -221,7 +221,7 @@ func (c *contents) audit(t rapid.TB) {
 		members = append(members, j.member)
 	}
 	for _, member := range members {
-		if member != "" && strings.Contains("dcCfFxXrEGHTZ", member[:1]) {
+		if member != "" && strings.ContainsAny(member[:1], "dcCfFxXrEGHTZ") {
 			if at, ok := first[member[:1]]; !ok || int64(at) > number(member[1:7]) {
 				t.Fatalf("the view %s is thought to start at %d, after its member %q", member[:1], at, member)
 			}

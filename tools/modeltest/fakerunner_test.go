@@ -146,7 +146,7 @@ func (m *model) exchangeAs(t *rapid.T, i int, want store.Want, resend bool, judg
 		m.runners[i] = nil
 		m.store.Survive(r.caller.Token, ids(r.held))
 		must(t, m.store.TellSurvived(m.ctx))
-		m.observe(t, false)
+		m.observe(t)
 		return reply
 	}
 

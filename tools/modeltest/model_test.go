@@ -211,7 +211,7 @@ func (m *model) enqueue(t *rapid.T) {
 			m.jobs[r.ID].want = job.Cancelled
 		}
 	}
-	m.observe(t, false)
+	m.observe(t)
 
 	var ticket int64
 	for _, r := range receipts {
@@ -243,7 +243,7 @@ func (m *model) runAgain(t *rapid.T) {
 	default:
 		m.jobs[id].want = queued
 	}
-	m.observe(t, false)
+	m.observe(t)
 }
 
 func (m *model) neededByParent(t *rapid.T, j *stored) bool {
@@ -279,7 +279,7 @@ func (m *model) resumeAll(t *rapid.T) {
 func (m *model) sweep(t *rapid.T) {
 	_, err := m.store.Sweep(m.ctx)
 	must(t, err)
-	m.observe(t, false)
+	m.observe(t)
 }
 
 // announce must give each cancelled job that is listed, once.
@@ -328,7 +328,7 @@ func (m *model) controlOneOf(t *rapid.T, jobs []*stored) {
 	if allowed {
 		m.did(action, j)
 	}
-	m.observe(t, false)
+	m.observe(t)
 }
 
 func (m *model) did(action store.Action, j *stored) {
@@ -363,15 +363,15 @@ func (m *model) bulk(t *rapid.T) {
 	if must(t, err); n != matching {
 		t.Fatalf("%s of all %s jobs took %d, want %d", action, state, n, matching)
 	}
-	m.observe(t, false)
+	m.observe(t)
 }
 
 // observe reads Redis after a step, and fails if a job has changed in a way that the step does not explain.
-// Only an exchange applies retention.
-func (m *model) observe(t *rapid.T, exchanged bool) (before *contents) {
-	return m.compare(t, m.read(t), exchanged)
+func (m *model) observe(t *rapid.T) {
+	m.compare(t, m.read(t), false)
 }
 
+// compare is observe for contents that have been read. Only an exchange applies retention.
 func (m *model) compare(t *rapid.T, now *contents, exchanged bool) (before *contents) {
 	before, m.now = m.now, now
 	now.audit(t)
@@ -438,7 +438,7 @@ func (m *model) hasRival(j *stored) bool {
 
 // checkListings holds what users see against what Redis holds.
 func (m *model) checkListings(t *rapid.T) {
-	m.observe(t, false)
+	m.observe(t)
 	stats, err := m.q.Stats(m.ctx)
 	must(t, err)
 	unlisted := maps.Clone(m.now.jobs)

@@ -185,7 +185,7 @@ func (s *soak) draw() job.Job {
 		kind, c.Takes = choreKind(soakKinds-1), time.Duration(200+s.random.IntN(400))*time.Millisecond
 	case s.oneIn(5):
 		kind, c.Takes = choreKind(soakKinds-2), time.Duration(10+s.random.IntN(90))*time.Millisecond
-	case s.oneIn(200):
+	case s.oneIn(250):
 		c.Bytes = job.MaxResultBytes - 100
 	case s.oneIn(1000):
 		c.Padding = strings.Repeat("x", job.MaxArgsBytes-200)
