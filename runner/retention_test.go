@@ -71,3 +71,15 @@ func TestAnIDStaysTakenForADayAfterRetentionDropsItsJob(t *testing.T) {
 		run(t, r)
 	}
 }
+
+func TestJobsThatRetentionDropsAreNotCountedAgainAsCompleted(t *testing.T) {
+	t.Parallel()
+	q := newQueue(t, queue.Config{Retention: queue.Retention{Completed: queue.KeepNone}})
+	r := finishing(t, q)
+	enqueue(t, q, numbered(work, 3000)...)
+	run(t, r)
+	activity, err := q.Activity(t.Context())
+	check(t, err)
+	equal(t, "totals", stats(t, q).Totals, queue.Tally{Completed: 3000})
+	equal(t, "the invocation's count", activity.Invocations[0].Completed, 3000)
+}

@@ -206,6 +206,14 @@ func (m *model) settled(t *rapid.T, asked *store.Outcome, verdict store.Verdict,
 	if known.want, known.cancelling = queued, false; job.State(verdict).Ended() {
 		known.want = job.State(verdict)
 	}
+	switch verdict {
+	case store.Complete:
+		m.totals.Completed++
+	case store.TryAgain:
+		m.totals.Retried++
+	case store.Fail:
+		m.totals.Failed++
+	}
 	if verdict == store.Snooze && asked.Hold {
 		m.heldUntil[j.Kind] = at + store.Time(asked.DelayMS)
 	}

@@ -61,6 +61,8 @@ type model struct {
 
 	jobs map[string]*modelJob
 	made int
+	// totals has what runners have settled. Cancels and recoveries have other causes too.
+	totals queue.Tally
 	// now is what Redis held after the last step.
 	now *contents
 }
@@ -441,6 +443,9 @@ func (m *model) checkListings(t *rapid.T) {
 	m.observe(t)
 	stats, err := m.q.Stats(m.ctx)
 	must(t, err)
+	if got := (queue.Tally{Completed: stats.Totals.Completed, Retried: stats.Totals.Retried, Failed: stats.Totals.Failed}); got != m.totals {
+		t.Fatalf("the totals are %+v, want %+v", got, m.totals)
+	}
 	unlisted := maps.Clone(m.now.jobs)
 	for _, state := range job.States() {
 		records, byKind := m.listAll(t, state), 0
