@@ -14,29 +14,82 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stintjobs/stint/idempotency"
+	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/internal/upgrade"
 	"github.com/stintjobs/stint/operators/dashboard"
 	"github.com/stintjobs/stint/operators/doctor"
 	"github.com/stintjobs/stint/runner/queue"
+	"github.com/stintjobs/stint/runner/settings"
 )
 
+// migration is what migrate did. It has no part for a server that is not configured.
+type migration struct {
+	Applied  []string `json:"applied,omitzero"`
+	Queue    string   `json:"queue,omitempty"`
+	Upgraded *bool    `json:"upgraded,omitempty"`
+}
+
 func (c *cli) migrate() *cobra.Command {
-	return c.command("migrate", "Create or update stint's tables in Postgres", cobra.NoArgs,
-		c.onLedger(func(ctx context.Context, ledger *idempotency.Ledger, _ []string) error {
-			pending, err := ledger.PendingMigrations(ctx)
-			if err == nil {
-				err = ledger.Migrate(ctx)
+	return c.command("migrate", "Create or update stint's tables in Postgres, and upgrade the queue in Redis", cobra.NoArgs,
+		func(ctx context.Context, _ []string) error {
+			if c.settings.DatabaseURL == "" && c.settings.RedisURL == "" {
+				return inputError{errors.Join(settings.Missing("STINT_DATABASE_URL"), settings.Missing("STINT_REDIS_URL"))}
 			}
-			if err != nil {
+			var m migration
+			if err := c.migrateTables(ctx, &m); err != nil {
 				return err
 			}
-			return show(c, map[string][]string{"applied": append([]string{}, pending...)}, func(t *table) {
-				for _, name := range pending {
-					t.row("Applied " + name)
+			if err := c.upgradeQueue(ctx, &m); err != nil {
+				if m.Applied != nil {
+					c.note("the tables are up to date, after %d migrations", len(m.Applied))
 				}
-				t.row("The tables are up to date.")
-			})
-		}))
+				return err
+			}
+			return show(c, m, m.describe)
+		})
+}
+
+func (c *cli) migrateTables(ctx context.Context, m *migration) error {
+	ledger, err := c.optionalLedger(ctx)
+	if err != nil || ledger == nil {
+		return err
+	}
+	pending, err := ledger.PendingMigrations(ctx)
+	if err != nil {
+		return err
+	}
+	m.Applied = append([]string{}, pending...)
+	return ledger.Migrate(ctx)
+}
+
+func (c *cli) upgradeQueue(ctx context.Context, m *migration) error {
+	if c.settings.RedisURL == "" {
+		return nil
+	}
+	q, err := c.openQueue(c.queueName)
+	if err != nil {
+		return err
+	}
+	needed, err := upgrade.Needed(ctx, (*store.Queue)(q))
+	if m.Queue, m.Upgraded = q.Name(), &needed; !needed {
+		return err
+	}
+	c.note("upgrading queue %q, once the old release's running jobs have ended; if this is interrupted, run it again", q.Name())
+	return upgrade.Run(ctx, (*store.Queue)(q))
+}
+
+func (m *migration) describe(t *table) {
+	for _, name := range m.Applied {
+		t.row("Applied " + name)
+	}
+	if m.Applied != nil {
+		t.row("The tables are up to date.")
+	}
+	if m.Upgraded != nil && *m.Upgraded {
+		t.row(fmt.Sprintf("Upgraded queue %q to format %d.", m.Queue, store.Format))
+	} else if m.Upgraded != nil {
+		t.row(fmt.Sprintf("Queue %q needs no upgrade.", m.Queue))
+	}
 }
 
 func (c *cli) doctor() *cobra.Command {

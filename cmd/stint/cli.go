@@ -42,13 +42,14 @@ func (c *cli) root() *cobra.Command {
 		Long: `See and fix stint's queues and effects.
 
 Settings:
-  STINT_REDIS_URL      for commands on queues and jobs
+  STINT_REDIS_URL      for commands on queues and jobs, and migrate
   STINT_DATABASE_URL   for effects and migrate
   STINT_QUEUE          the default of --queue
   STINT_WAKE_TARGET    if set, new work starts an invocation at once
 
 Exit codes:
-  0 done   1 failed   2 bad input   3 not found   4 wrong state   5 a server is down or full`,
+  0 done   1 failed   2 bad input   3 not found   4 wrong state
+  5 a server is down or full, or the queue is not upgraded yet`,
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,

@@ -162,6 +162,14 @@ func TestEachSettingIsNeededOnlyWhereItIsUsed(t *testing.T) {
 	equal(t, s.stint(0, "effects list --state in-doubt --json").stdout, "[]\n")
 }
 
+func TestMigrateWithRedis(t *testing.T) {
+	s := start(t)
+	s.stint(0, "migrate").has("needs no upgrade")
+	equal(t, as[map[string]any](s.stint(0, "migrate --json")), map[string]any{"queue": s.q.Name(), "upgraded": false})
+	s.addDatabase()
+	s.stint(0, "migrate").has("Applied 001", "The tables are up to date", "needs no upgrade")
+}
+
 func TestServersThatAreDown(t *testing.T) {
 	t.Parallel()
 	redis := local.OwnRedis(t)

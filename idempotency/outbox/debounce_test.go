@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/stintjobs/stint/runner/job"
 )
 
 // overtaken returns an open transaction with a debounced job, after a later one with its key has run.
@@ -45,4 +47,19 @@ func TestARunFollowsADebouncedJobThatCommitsLate(t *testing.T) {
 			f.want(0, "quick", "slow")
 		})
 	}
+}
+
+func TestARowOfAnEarlierReleaseIsReplacedOnlyWithinItsTenant(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	debounced := func(text, tenant string) job.Job {
+		return note.New(text).Tenant(tenant).Debounce("k", time.Millisecond)
+	}
+	f.commit(debounced("a, replaced", "a"), debounced("b", "b"), debounced("a", "a"), debounced("c, replaced", "c"))
+	f.Exec(`UPDATE stint_outbox SET debounce = regexp_replace(debounce, '\n[abc]$', '')`)
+	f.commit(debounced("c", "c"), debounced("no tenant", ""))
+	f.flush()
+	f.Finish()
+	f.later()
+	f.want(0, "a", "b", "c", "no tenant")
 }

@@ -35,11 +35,12 @@ const takeRows = `
 		SELECT *, sum(length(job)) OVER (PARTITION BY offered ORDER BY seq) - length(job) AS bytes_before
 		FROM (TABLE fresh UNION ALL TABLE again) AS due
 	)
-	SELECT seq, job_id, job, offered, greatest(now() - created_at, '0'), CASE WHEN debounce IS NOT NULL THEN (
-		SELECT job_id FROM stint_outbox AS later
+	SELECT seq, job_id, job, offered, greatest(now() - created_at, '0'), successor.id, successor.header
+	FROM taken LEFT JOIN LATERAL (
+		SELECT job_id AS id, substring(job FOR position('\x0a'::bytea IN job)) AS header FROM stint_outbox AS later
 		WHERE later.queue = $1 AND later.debounce = taken.debounce AND later.seq > taken.seq AND (taken.offered OR NOT later.offered)
-		ORDER BY later.seq DESC LIMIT 1) END
-	FROM taken WHERE bytes_before < $3 ORDER BY seq`
+		ORDER BY later.seq DESC LIMIT 1) AS successor ON true
+	WHERE bytes_before < $3 ORDER BY seq`
 
 // recordFates gives a debounced row a new seq at its first offer, so that of those
 // which have been offered, the last is the one whose job Redis has kept.
@@ -67,6 +68,9 @@ func round(ctx context.Context, pool *pgxpool.Pool, q *store.Queue, limit int) (
 		rows, err := pgx.CollectRows(result, pgx.RowToStructByPos[row])
 		if err != nil || len(rows) == 0 {
 			return err
+		}
+		for i := range rows {
+			rows[i].checkSuccessor()
 		}
 		left = backlog{fresh: filled(rows, false, limit), again: filled(rows, true, limit)}
 		f, err := offer(ctx, q, rows)
@@ -154,10 +158,17 @@ func begunSuccessors(ctx context.Context, q *queue.Queue, rows []row) (map[strin
 			continue
 		}
 		record, err := q.Get(ctx, *r.Successor)
-		if err != nil && !errors.Is(err, queue.ErrNotFound) {
+		switch {
+		case err == nil:
+			begun[*r.Successor] = record.State != job.Waiting && record.State != job.Delayed
+		case errors.Is(err, queue.ErrNotFound):
+			begun[*r.Successor] = false
+		case errors.Is(err, queue.ErrOlderFormat):
+			// The queue cannot tell until it is upgraded. So both rows are offered, and the later job replaces the earlier.
+			begun[*r.Successor] = true
+		default:
 			return nil, err
 		}
-		begun[*r.Successor] = err == nil && record.State != job.Waiting && record.State != job.Delayed
 	}
 	return begun, nil
 }

@@ -30,7 +30,24 @@ type row struct {
 	Offered bool
 	Age     time.Duration
 	// Successor is the job id of the last later row with the same debounce key, if there is one.
-	Successor *string
+	Successor       *string
+	SuccessorHeader []byte
+}
+
+// checkSuccessor forgets a successor that belongs to another tenant. Earlier releases left the tenant out of the column debounce.
+func (r *row) checkSuccessor() {
+	if r.Successor != nil && tenantOf(r.Job) != tenantOf(r.SuccessorHeader) {
+		r.Successor = nil
+	}
+}
+
+func tenantOf(stored []byte) string {
+	var h struct {
+		Job struct{ Tenant string }
+	}
+	line, _, _ := bytes.Cut(stored, []byte("\n"))
+	_ = json.Unmarshal(line, &h) // offer reports a row that cannot be read
+	return h.Job.Tenant
 }
 
 // offer returns the job as Redis should get it now.

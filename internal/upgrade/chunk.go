@@ -67,7 +67,7 @@ func cached[Row any](c *chunk, name string) (*Row, error) {
 // convertView converts the jobs in a view of the old index.
 func convertView(view string) phase {
 	return func(s *step, ctx context.Context) (bool, error) {
-		members, err := s.members(ctx, oldIndexKey, view, s.Progress.After)
+		members, _, err := s.members(ctx, oldIndexKey, view, s.Progress.After)
 		if err != nil || len(members) == 0 {
 			return true, err
 		}

@@ -31,6 +31,7 @@ func (c *chunk) enterKey(j *oldJob, note string) error {
 	default:
 		keyed.Waits, keyed.Note = true, note
 	}
+	set(&c.write, field{row: c.kind(j.kind), name: "keyed"}, true)
 	c.want(keyed.Gate)
 	c.Keyed = append(c.Keyed, keyed)
 	return err

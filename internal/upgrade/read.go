@@ -47,10 +47,10 @@ func beyond(view string) string {
 	return "(" + view[:last] + string([]byte{view[last] + 1})
 }
 
-// members returns a chunk of the members of a view that follow `after`. It returns none only at the end.
-func (s *step) members(ctx context.Context, in key, view, after string) ([]string, error) {
-	members, _, err := s.fetch(ctx, read{Read: "members", Key: in, From: "(" + max(view, after), To: beyond(view)})
-	return members, err
+// members returns a chunk of the members of a view that follow `after`, and whether it reaches the end.
+func (s *step) members(ctx context.Context, in key, view, after string) (members []string, ends bool, _ error) {
+	members, more, err := s.fetch(ctx, read{Read: "members", Key: in, From: "(" + max(view, after), To: beyond(view)})
+	return members, len(more) == 0, err
 }
 
 func (s *step) count(ctx context.Context, in key, view string) (int64, error) {

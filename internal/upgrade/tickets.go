@@ -29,7 +29,7 @@ func (w *write) stage(g *group, packed, lock string) {
 
 func stageView(view string) phase {
 	return func(s *step, ctx context.Context) (bool, error) {
-		members, err := s.members(ctx, oldIndexKey, view, "")
+		members, ends, err := s.members(ctx, oldIndexKey, view, "")
 		for _, member := range members {
 			_, packed := splitMember(member)
 			g, err := unpackGroup(packed)
@@ -39,20 +39,21 @@ func stageView(view string) phase {
 			s.stage(g, packed, "")
 		}
 		s.OldRemoved = members
-		return len(members) == 0, err
+		return ends, err
 	}
 }
 
 // reserveTickets notes the tickets that new producers' jobs in one of format 2's views got before the freeze.
+// It stops on reaching the end, since a steady producer would never let it read an empty chunk.
 func reserveTickets(view string) phase {
 	return func(s *step, ctx context.Context) (bool, error) {
-		members, err := s.members(ctx, viewsKey, view, s.Progress.After)
+		members, ends, err := s.members(ctx, viewsKey, view, s.Progress.After)
 		for _, member := range members {
 			if s.Progress.After = member; ticketOf(member) <= s.from.Ticket {
 				s.fileOld(reservedView + sortable(ticketOf(member), 7))
 			}
 		}
-		return len(members) == 0, err
+		return ends, err
 	}
 }
 
@@ -66,14 +67,16 @@ type reserved struct {
 func (s *step) nextTicket(ctx context.Context, known *reserved, at store.Time) (int64, error) {
 	for ticket := max(s.Progress.Ticket+1, min(int64(at)*ticketsPerMS, s.from.Ticket)); ; ticket++ {
 		if ticket > known.upTo {
-			members, err := s.members(ctx, oldIndexKey, reservedView, reservedView+sortable(ticket-1, 7))
+			members, ends, err := s.members(ctx, oldIndexKey, reservedView, reservedView+sortable(ticket-1, 7))
 			if err != nil {
 				return 0, err
 			}
 			known.tickets, known.upTo = map[int64]bool{}, math.MaxInt64
 			for _, member := range members {
-				known.upTo = number(member[len(reservedView):])
-				known.tickets[known.upTo] = true
+				known.tickets[number(member[len(reservedView):])] = true
+			}
+			if !ends {
+				known.upTo = number(members[len(members)-1][len(reservedView):])
 			}
 		}
 		if !known.tickets[ticket] {
@@ -86,7 +89,7 @@ func (s *step) nextTicket(ctx context.Context, known *reserved, at store.Time) (
 // rescueOvertaken moves the jobs that new producers have replaced past the mark of the Cancelled hook.
 func (s *step) rescueOvertaken(ctx context.Context) (bool, error) {
 	const replacedView = "r"
-	members, err := s.members(ctx, viewsKey, replacedView, s.Progress.After)
+	members, _, err := s.members(ctx, viewsKey, replacedView, s.Progress.After)
 	for _, member := range members {
 		if store.Time(number(member[1:7])) <= s.Progress.AnnouncedAt && ticketOf(member) <= s.from.Ticket {
 			s.Overtaken, s.Progress.After = append(s.Overtaken, member), member

@@ -21,7 +21,7 @@ const (
 
 func convertTombstones(oldView, view string) phase {
 	return func(s *step, ctx context.Context) (bool, error) {
-		members, err := s.members(ctx, oldIndexKey, oldView, "")
+		members, _, err := s.members(ctx, oldIndexKey, oldView, "")
 		var ids []string
 		var first, last store.Time
 		list := func() {

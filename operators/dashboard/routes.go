@@ -180,6 +180,8 @@ func classify(err error) (status int, heading string) {
 		return status, "That no longer applies"
 	case rules.IsAny(err, idempotency.ErrUnavailable, idempotency.ErrNotMigrated):
 		return status, "The ledger cannot be read"
+	case errors.Is(err, queue.ErrOlderFormat):
+		return status, "The queue is waiting for its upgrade"
 	case status == http.StatusServiceUnavailable:
 		return status, "The queue cannot be reached"
 	}

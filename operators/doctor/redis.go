@@ -19,6 +19,9 @@ func checkQueue(ctx context.Context, q *queue.Queue) []Finding {
 	switch {
 	case errors.Is(err, queue.ErrNewerFormat):
 		return []Finding{finding("redis", Fail, err.Error(), "Upgrade stint.")}
+	case errors.Is(err, queue.ErrOlderFormat):
+		return []Finding{finding("redis", Warn, err.Error(),
+			"The next invocation of this release upgrades it, and so does: stint migrate. Jobs can be enqueued meanwhile. Then run the doctor again.")}
 	case err != nil:
 		return []Finding{finding("redis", Fail, err.Error(),
 			"Check STINT_REDIS_URL: the host, the password, and rediss:// for TLS. The server must be reachable from here, and allow scripts.")}

@@ -23,7 +23,7 @@ func Status(err error) int {
 		return http.StatusBadRequest
 	case IsAny(err, queue.ErrNotFound, idempotency.ErrNotFound):
 		return http.StatusNotFound
-	case IsAny(err, queue.ErrUnavailable, queue.ErrFull, idempotency.ErrUnavailable, context.DeadlineExceeded, context.Canceled):
+	case IsAny(err, queue.ErrUnavailable, queue.ErrFull, queue.ErrOlderFormat, idempotency.ErrUnavailable, context.DeadlineExceeded, context.Canceled):
 		return http.StatusServiceUnavailable
 	case tooEarly, IsAny(err, queue.ErrWrongState, idempotency.ErrSettled, idempotency.ErrBusy):
 		return http.StatusConflict

@@ -11,19 +11,30 @@ import (
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/idempotency/outbox"
 	"github.com/stintjobs/stint/internal/store"
+	"github.com/stintjobs/stint/internal/upgrade"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
 	"github.com/stintjobs/stint/runner/queue"
 )
 
-// The fixture is what the release that introduced format 1 stored. Every later release must read it,
+// A fixture is what the release that introduced a format stored. Every later release must read it,
 // so a failure here calls for a migration, never for a new fixture.
-const (
-	fixtureRedis    = "testdata/format1/redis.txt"
-	fixturePostgres = "testdata/format1/postgres.sql"
-	fixtureSeen     = "testdata/format1/seen.json"
-	fixtureQueue    = "fixture"
+type fixture struct {
+	dir string
+	// queueRow is the row that has the queue's clock, which is set before any migration.
+	queueRow string
+}
+
+var (
+	format1 = fixture{"testdata/format1", "queue"}
+	format2 = fixture{"testdata/format2", "Queue"}
 )
+
+const fixtureQueue = "fixture"
+
+func (f fixture) redis() string    { return f.dir + "/redis.txt" }
+func (f fixture) postgres() string { return f.dir + "/postgres.sql" }
+func (f fixture) seen() string     { return f.dir + "/seen.json" }
 
 // seen is how the stored data looked through the API, and what the receiver had been sent.
 type seen struct {
@@ -53,13 +64,21 @@ var (
 
 func TestTheFixtureOfFormat1(t *testing.T) {
 	t.Parallel()
+	format1.check(t)
+}
+
+func TestTheFixtureOfFormat2(t *testing.T) {
+	t.Parallel()
 	if *rewriteFixture {
-		writeFixture(t)
+		writeFixture(t, format2)
 	}
-	var want seen
-	check(t, json.Unmarshal([]byte(readFile(t, fixtureSeen)), &want))
-	s := loadFixture(t, want.Stats.Now)
-	s.receiver = want.Receiver
+	format2.check(t)
+}
+
+func (f fixture) check(t *testing.T) {
+	s, want := f.load(t, local.OwnRedis(t).URL)
+	check(t, upgrade.Run(t.Context(), (*store.Queue)(s.queue)))
+	expectNothingOld(t, s.queue)
 	s.deploy(outbox.Relay(s.ledger.Pool()), fixtureSchedule)
 
 	// A later release may show more than the fixture's did, but nothing less.
@@ -73,7 +92,7 @@ func TestTheFixtureOfFormat1(t *testing.T) {
 	now, err := json.Marshal(got)
 	check(t, err)
 	check(t, json.Unmarshal(now, &is))
-	check(t, json.Unmarshal([]byte(readFile(t, fixtureSeen)), &was))
+	check(t, json.Unmarshal([]byte(readFile(t, f.seen())), &was))
 	equal(t, "the fixture", onlyAsIn(is, was), was)
 	for _, state := range job.States() {
 		if want.Stats.Counts.Of(state) == 0 {
@@ -129,12 +148,12 @@ func onlyAsIn(value, model any) any {
 	return value
 }
 
-// These two know format 1 alone, since they run before any migration.
+// These two run before any migration.
 const (
 	setClock = `
-		local root, time = cmsgpack.unpack(redis.call('HGET', KEYS[1], 'queue')), redis.call('TIME')
+		local root, time = cmsgpack.unpack(redis.call('HGET', KEYS[1], ARGV[2])), redis.call('TIME')
 		root.skew = ARGV[1] - time[1] * 1000 - math.floor(time[2] / 1000)
-		return redis.call('HSET', KEYS[1], 'queue', cmsgpack.pack(root))`
+		return redis.call('HSET', KEYS[1], ARGV[2], cmsgpack.pack(root))`
 	shiftRows = `
 		WITH since AS (SELECT make_interval(secs => extract(epoch FROM now() - $1::timestamptz)) AS d),
 		outbox AS (UPDATE stint_outbox SET created_at = created_at + d, next_offer_at = next_offer_at + d FROM since)
@@ -142,14 +161,16 @@ const (
 			doubt_at = doubt_at + d, settled_at = settled_at + d FROM since`
 )
 
-// loadFixture makes it the moment at which the fixture was taken, however long ago that is.
-func loadFixture(t *testing.T, takenAt time.Time) *site {
-	ctx := t.Context()
+// load makes it the moment at which the fixture was taken, however long ago that is.
+func (f fixture) load(t *testing.T, redisURL string) (*site, seen) {
+	var was seen
+	check(t, json.Unmarshal([]byte(readFile(t, f.seen())), &was))
+	ctx, takenAt := t.Context(), was.Stats.Now
 	ledger := openLedger(t, local.DatabaseURL(t))
-	check(t, execSQL(ctx, ledger, readFile(t, fixturePostgres)))
-	q := openQueue(t, local.OwnRedis(t).URL, queue.Config{Name: fixtureQueue})
+	check(t, execSQL(ctx, ledger, readFile(t, f.postgres())))
+	q := openQueue(t, redisURL, queue.Config{Name: fixtureQueue})
 	client := (*store.Queue)(q).Client()
-	for line := range strings.Lines(readFile(t, fixtureRedis)) {
+	for line := range strings.Lines(readFile(t, f.redis())) {
 		var command []any
 		for _, word := range unquoteAll(t, strings.TrimSpace(line)) {
 			command = append(command, word)
@@ -157,9 +178,11 @@ func loadFixture(t *testing.T, takenAt time.Time) *site {
 		check(t, client.Do(ctx, command...).Err())
 	}
 	check(t, execSQL(ctx, ledger, shiftRows, takenAt))
-	check(t, client.Eval(ctx, setClock, []string{"stint:{fixture}:rows"}, takenAt.UnixMilli()).Err())
+	check(t, client.Eval(ctx, setClock, []string{"stint:{fixture}:rows"}, takenAt.UnixMilli(), f.queueRow).Err())
 	check(t, ledger.Migrate(ctx))
-	return newSite(t, q, ledger)
+	s := newSite(t, q, ledger)
+	s.receiver = was.Receiver
+	return s, was
 }
 
 func readFile(t *testing.T, name string) string {

@@ -23,12 +23,15 @@ import (
 	"github.com/stintjobs/stint/runner/queue"
 )
 
-var rewriteFixture = flag.Bool("rewrite-fixture", false, "replace the fixture; only for a format that no release has written yet")
+var rewriteFixture = flag.Bool("rewrite-fixture", false, "replace the fixture of the present format; only while no release has written that format")
 
 // The fixture is made in the past, so that its test shows at once that age does not matter.
 const fixtureAge = 3 * 365 * 24 * time.Hour
 
-func writeFixture(t *testing.T) {
+func writeFixture(t *testing.T, f fixture) {
+	if f.dir != fmt.Sprint("testdata/format", store.Format) {
+		t.Fatalf("%s is an earlier release's, and must stay as it is", f.dir)
+	}
 	url := local.OwnRedis(t).URL
 	forgetful := newSite(t, openQueue(t, url, queue.Config{Name: fixtureQueue, Retention: queue.Retention{Completed: queue.KeepNone}}), newLedger(t))
 	check(t, (*store.Queue)(forgetful.queue).Skip(t.Context(), -fixtureAge))
@@ -44,8 +47,8 @@ func writeFixture(t *testing.T) {
 	s.age(fixtureAge)
 	text, err := json.MarshalIndent(all, "", "\t")
 	check(t, err)
-	check(t, os.MkdirAll(filepath.Dir(fixtureSeen), 0o755))
-	for name, content := range map[string]string{fixtureSeen: string(text) + "\n", fixtureRedis: dumpRedis(&s), fixturePostgres: dumpPostgres(&s)} {
+	check(t, os.MkdirAll(f.dir, 0o755))
+	for name, content := range map[string]string{f.seen(): string(text) + "\n", f.redis(): dumpRedis(&s), f.postgres(): dumpPostgres(&s)} {
 		check(t, os.WriteFile(name, []byte(content), 0o644))
 	}
 }

@@ -11,7 +11,7 @@ local MEMBERS_AT_ONCE, MEMBER_BYTES, FIELD_BYTES, SCAN_COUNT = 50, 128 * 1024, 2
 
 local reads = {}
 
--- members returns the first members of the sorted set `key` between `from` and `to`.
+-- members returns the first members of the sorted set `key` between `from` and `to`, and a list that is empty unless more may follow.
 function reads.members()
   local members, bytes, from = {}, 0, request.from
   repeat
@@ -21,7 +21,7 @@ function reads.members()
     end
     from = page[MEMBERS_AT_ONCE] and '(' .. page[MEMBERS_AT_ONCE]
   until not from or bytes >= MEMBER_BYTES or #members >= CHUNK_JOBS
-  return members
+  return members, { from }
 end
 
 -- last returns the last of those members, and count how many there are.
