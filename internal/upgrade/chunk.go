@@ -98,6 +98,9 @@ func convertView(view string) phase {
 	}
 }
 
+// Each group may have rows of its own to merge, or a job to replace. Counting it as this many bytes keeps a step to 400 groups.
+const groupCost = stepBytes / 400
+
 // choose returns as many of some members' jobs as a step takes.
 func (c *chunk) choose(view string, members []string) (jobs []oldJob, _ error) {
 	offset, bytes := c.Progress.Offset, 0
@@ -115,10 +118,8 @@ func (c *chunk) choose(view string, members []string) (jobs []oldJob, _ error) {
 			}
 			jobs = append(jobs, oldJob{group: g, id: g.ids[offset], seq: g.seq + int64(offset), offset: offset})
 			bytes += g.size + g.noted + 4*len(g.ids[offset])
-			if g.key != "" { // it may replace another job, which takes as long as storing several
-				bytes += 2 * stepBytes / stepJobs
-			}
 		}
+		bytes += groupCost
 		jobs[len(jobs)-1].groupMember, offset = member, 0
 	}
 	return jobs, nil

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/stintjobs/stint/dev/local"
 	"github.com/stintjobs/stint/idempotency"
 	"github.com/stintjobs/stint/idempotency/outbox"
@@ -75,9 +77,15 @@ func TestTheFixtureOfFormat2(t *testing.T) {
 	format2.check(t)
 }
 
-func (f fixture) check(t *testing.T) {
-	s, want := f.load(t, local.OwnRedis(t).URL)
-	check(t, upgrade.Run(t.Context(), (*store.Queue)(s.queue)))
+// check upgrades the fixture through a client that has these hooks, and finishes its work.
+func (f fixture) check(t *testing.T, hooks ...redis.Hook) {
+	url := local.OwnRedis(t).URL
+	s, want := f.load(t, url)
+	upgrader := (*store.Queue)(openQueue(t, url, queue.Config{Name: fixtureQueue}))
+	for _, hook := range hooks {
+		upgrader.Client().AddHook(hook)
+	}
+	check(t, upgrade.Run(t.Context(), upgrader))
 	expectNothingOld(t, s.queue)
 	s.deploy(outbox.Relay(s.ledger.Pool()), fixtureSchedule)
 

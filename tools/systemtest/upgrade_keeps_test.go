@@ -28,7 +28,7 @@ func (r *rollout) killHanging(jobs int, meanwhile ...string) {
 	time.Sleep(700 * time.Millisecond) // an exchange reports their progress
 	r.do(oldRelease, meanwhile...)
 	r.kill(p)
-	r.do(oldRelease, "skip 2s")
+	time.Sleep(1600 * time.Millisecond) // Its lock ends. Skipping would move the old release's clock and not the new one's.
 }
 
 // expectSameView compares all that the two releases show before and after the upgrade.
@@ -112,6 +112,11 @@ func TestAPausedQueueOnAFullRedisLooksTheSameAfterItsUpgrade(t *testing.T) {
 	r.expectSameView(was)
 	check(t, admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
 	r.expectDistinctTickets()
+	for id, want := range map[string][2]int{"suspect": {int(store.InSuspectLane), 3}, "cut-off": {int(store.InCutOffLane), 0}, "rated-3": {int(store.TenantParked), 0}} {
+		j, err := (*store.Queue)(r.queue).Get(t.Context(), id)
+		check(t, err)
+		equal(t, "the lane and the deaths of "+id, [2]int{int(j.State), int(j.Deaths)}, want)
+	}
 
 	receipts := r.enqueue(task("quick", "id-first-0-0"), task("quick", "x").Throttle("t", time.Hour).Tenant("a"), task("quick", "y").Throttle("throttle-3", time.Hour))
 	for i, receipt := range receipts {
@@ -140,7 +145,7 @@ func TestAPausedQueueOnAFullRedisLooksTheSameAfterItsUpgrade(t *testing.T) {
 	equal(t, "children that the final step read", strings.Join(r.noted("read"), " "),
 		"reader/0 reader/1 reader/2 reader/3 reader/4 reader/5 reader/6 reader/7 reader/8 reader/9")
 	told := r.noted("told")
-	equal(t, "cancelled jobs that the hook was given", len(told), r.stats().Totals.Cancelled)
+	equal(t, "cancelled jobs that the hook was given, which is all but the deleted one", len(told), r.stats().Totals.Cancelled-1)
 	equal(t, "distinct ones", len(slices.Compact(slices.Sorted(slices.Values(told)))), len(told))
 	r.checkEmpties()
 }
