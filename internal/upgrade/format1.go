@@ -66,7 +66,7 @@ func unpackGroup(packed string) (*group, error) {
 	}
 	for i := len(fields); i < length && err == nil; i += 2 {
 		var mark int
-		if mark, err = d.DecodeInt(); mark < 1 || mark > len(marks) {
+		if mark, err = d.DecodeInt(); err != nil || mark < 1 || mark > len(marks) {
 			return nil, fmt.Errorf("the group %q has an unknown mark", packed)
 		}
 		err = d.Decode(marks[mark-1])
@@ -81,7 +81,7 @@ func unpackGroup(packed string) (*group, error) {
 	case int64:
 		g.since = store.Time(since)
 	case uint64:
-		g.since = store.Time(since) //nolint:gosec // it is a time
+		g.since = store.Time(since)
 	}
 	return g, nil
 }
@@ -94,7 +94,7 @@ func splitMember(member string) (sortKey, packed string) {
 }
 
 func joinMember(sortKey, packed string) string {
-	return sortKey + packed + string(binary.BigEndian.AppendUint16(nil, uint16(len(sortKey)))) //nolint:gosec // keys are short
+	return sortKey + packed + string(binary.BigEndian.AppendUint16(nil, uint16(len(sortKey))))
 }
 
 func groupOf(member string) (*group, error) {

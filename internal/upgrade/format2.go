@@ -19,7 +19,7 @@ const (
 
 // sortable writes a number in so many bytes, which sort as it does.
 func sortable[N ~int64](n N, bytes int) string {
-	return string(binary.BigEndian.AppendUint64(nil, uint64(n))[8-bytes:]) //nolint:gosec // none is negative
+	return string(binary.BigEndian.AppendUint64(nil, uint64(n))[8-bytes:])
 }
 
 func number(text string) (n int64) {

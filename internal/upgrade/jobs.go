@@ -63,7 +63,7 @@ func (c *chunk) place(ctx context.Context, j *oldJob, noteBytes int) (err error)
 		Priority: j.priority, Kind: j.kind, Tenant: j.tenant, Key: j.key,
 		Marks: markIf(j.named, store.Named) | markIf(j.outbox, store.Outbox) | markIf(noteBytes > 0, store.Noted) | markIf(j.cut, store.Cut),
 		// Format 2 takes every death after the second to have been alone.
-		Deaths: uint8(min(min(j.deaths, 2)+j.solo, math.MaxUint8)), //nolint:gosec // it is clamped
+		Deaths: uint8(min(min(j.deaths, 2)+j.solo, math.MaxUint8)),
 	}
 	switch {
 	case inLine(p):

@@ -109,7 +109,7 @@ type oldTurns struct {
 // convertTurns comes before the jobs, so that those which are enqueued meanwhile line up behind them.
 // The old row's name has a signed priority, the kind, and for a flow the tenant.
 func (s *step) convertTurns(sort, name string, old *oldTurns) {
-	p := store.Place{Priority: int(int32(number(name[:4])))} //nolint:gosec // four bytes hold a signed number
+	p := store.Place{Priority: int(int32(number(name[:4])))}
 	p.Kind, p.Tenant, _ = strings.Cut(strings.TrimSuffix(name[4:], "\x00"), "\x00")
 	if sort == "flow" {
 		s.atLeast(field{row: string(p.AppendFlowRow(nil)), name: "turn"}, old.Turn)

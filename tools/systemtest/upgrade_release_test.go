@@ -246,7 +246,7 @@ func (r *rollout) checkJournal() {
 		case "wants":
 			wanted = append(wanted, e.name)
 		case "planted":
-			for _, below := range strings.Split(" /0 /1 /0/0 /0/1 /0/2 /0/3 /0/4 /1/0 /1/1 /1/2 /1/3 /1/4", " ") {
+			for below := range strings.SplitSeq(" /0 /1 /0/0 /0/1 /0/2 /0/3 /0/4 /1/0 /1/1 /1/2 /1/3 /1/4", " ") {
 				wanted = append(wanted, e.name+below)
 			}
 		case "last":
@@ -295,6 +295,6 @@ func (r *rollout) checkEmpties() {
 	check(r.t, err)
 	members, err := q.Client().ZRange(ctx, keys[3], 0, -1).Result()
 	check(r.t, err)
-	left = append(left, slices.DeleteFunc(members, func(member string) bool { return strings.Contains("EIMR", member[:1]) })...)
+	left = append(left, slices.DeleteFunc(members, func(member string) bool { return strings.ContainsAny(member[:1], "EIMR") })...)
 	equal(r.t, "what is left", left, nil, emptyIsNil)
 }
