@@ -78,6 +78,22 @@ func (w *write) noticeHead(p *store.Place) {
 	})
 }
 
+// parked counts a kind's jobs at a gate, and says where the first of them stands.
+type parked struct {
+	Jobs int64 `msgpack:"jobs"`
+	Rank int64 `msgpack:"rank"`
+	Turn int64 `msgpack:"turn"`
+}
+
+func (w *write) noticeParked(gate string, p *store.Place) {
+	merge(w, field{gate, "parked", p.Kind}, "parked", parked{1, rank(p), int64(p.At)}, func(a, b parked) parked {
+		if b.Rank < a.Rank || b.Rank == a.Rank && b.Turn < a.Turn {
+			a, b = b, a
+		}
+		return parked{a.Jobs + b.Jobs, a.Rank, a.Turn}
+	})
+}
+
 // list puts a row into the catalogue.
 func (w *write) list(row string) {
 	listed := field{row: row, name: "listed"}

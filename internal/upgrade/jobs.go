@@ -129,7 +129,7 @@ func (c *chunk) notice(j *oldJob) {
 	switch gate := gateOf(p); {
 	case gate != "":
 		// The timer has the first exchange look at the gate, and work out when it opens.
-		c.add(field{gate, "parked", p.Kind}, 1)
+		c.noticeParked(gate, p)
 		c.timer("G", c.from.FrozenAt, gate)
 	case inLine(p):
 		c.noticeHead(p)

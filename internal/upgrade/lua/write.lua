@@ -17,6 +17,10 @@ local timers = require 'timers'
 
 local OLD_INDEX, OLD_INVOCATIONS, OLD_MINUTES = unpack(KEYS, 5)
 
+local function earlier(old, new)
+  return old and (old.rank < new.rank or old.rank == new.rank and old.turn < new.turn) and old or new
+end
+
 -- Producers change the same rows meanwhile, so Go sends how to change a field and not what it should be.
 local merges = {
   set = function(_, new) return new end,
@@ -24,8 +28,10 @@ local merges = {
   add = function(old, new) return (old or 0) + new end,
   max = function(old, new) return max(old or new, new) end,
   min = function(old, new) return min(old or new, new) end,
-  head = function(old, new)
-    return old and (old.rank < new.rank or old.rank == new.rank and old.turn < new.turn) and old or new
+  head = earlier,
+  parked = function(old, new)
+    local first = earlier(old, new)
+    return { jobs = (old and old.jobs or 0) + new.jobs, rank = first.rank, turn = first.turn }
   end,
 }
 
