@@ -35,7 +35,7 @@ func (v *visit) nextExchange(now time.Time) (due time.Time, ever bool) {
 		due = earlier(due, v.finishedSince.Add(settleWithin))
 	}
 	if claiming {
-		due = earlier(due, v.nextClaim(now))
+		due = earlier(earlier(due, v.handlersEnd()), v.nextClaim(now))
 	}
 	return due, true
 }
@@ -69,7 +69,9 @@ func (v *visit) nextClaim(now time.Time) (due time.Time) {
 }
 
 // claiming reports whether the visit may still take jobs.
-func (v *visit) claiming() bool { return v.inv.stopped == "" && v.abandonAt.IsZero() }
+func (v *visit) claiming() bool {
+	return v.inv.stopped == "" && v.abandonAt.IsZero() && (v.request == nil || time.Now().Before(v.handlersEnd()))
+}
 
 // stays reports whether the lock should last though it may hold nothing, since the invocation goes on anyway.
 // The lock is its place in the queue's fleet, and tells producers that no other invocation need be woken.

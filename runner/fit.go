@@ -31,10 +31,11 @@ func (h *handler) fits(cut bool, now, handlersEnd time.Time) bool {
 }
 
 // handlersEnd is when this queue's handlers must end. A distant Redis needs more time for settling
-// than the reserve has: one exchange may be under way, and another must follow it.
+// than the reserve has: one exchange may be under way, and another must follow it. Many queues all
+// settle at the same moment, and may have to share connections.
 func (v *visit) handlersEnd() time.Time {
-	t := &v.inv.time
-	return earlier(t.handlersEnd, t.end.Add(-min(3*time.Duration(v.roundTrip.Load()), t.budget()/3)))
+	t, trips := &v.inv.time, int64(3+len(v.inv.visits)/10)
+	return earlier(t.handlersEnd, t.end.Add(-min(time.Duration(trips*v.roundTrip.Load()), t.budget()/3)))
 }
 
 // fresh reports whether the visit has just begun, and so starts any job. A queue that had to wait

@@ -206,7 +206,8 @@ func (v *visit) accept(now time.Time) {
 		v.lock.drop()
 	}
 	v.repliedAt = now
-	v.roundTrip.Store((3*v.roundTrip.Load() + int64(min(now.Sub(v.sentAt), time.Second))) / 4)
+	took := int64(min(now.Sub(v.sentAt), time.Second))
+	v.roundTrip.Store((3*cmp.Or(v.roundTrip.Load(), took) + took) / 4)
 	if v.request.Arriving {
 		v.freshUntil = now.Add(inv.time.freshFor())
 	}

@@ -79,14 +79,18 @@ func call[Reply any](ctx context.Context, q *Queue, s script, r request) (reply 
 	if err := encode(&packed, r); err != nil {
 		return reply, nil, err
 	}
-	args := append([]any{packed.Bytes()}, r.open().args...)
-	parts, err := resend(ctx, q, func() ([]any, error) { return s().Run(ctx, q.client, q.keys, args...).Slice() })
+	lists, err = run(ctx, q, s, q.keys, append([]any{packed.Bytes()}, r.open().args...), &reply)
+	return reply, lists, err
+}
+
+func run[Reply any](ctx context.Context, q *Queue, s script, keys []string, args []any, reply *Reply) (lists [][]string, _ error) {
+	parts, err := resend(ctx, q, func() ([]any, error) { return s().Run(ctx, q.client, keys, args...).Slice() })
 	if err != nil {
-		return reply, nil, explain(err)
+		return nil, explain(err)
 	}
 	head, _ := parts[0].(string)
-	if err := decode(head, &reply); err != nil {
-		return reply, nil, fmt.Errorf("unreadable reply from redis: %w", err)
+	if err := decode(head, reply); err != nil {
+		return nil, fmt.Errorf("unreadable reply from redis: %w", err)
 	}
 	for _, part := range parts[1:] {
 		values, _ := part.([]any)
@@ -96,7 +100,7 @@ func call[Reply any](ctx context.Context, q *Queue, s script, r request) (reply 
 		}
 		lists = append(lists, list)
 	}
-	return reply, lists, nil
+	return lists, nil
 }
 
 // resend repeats a command that met a closed connection. go-redis does not after a reset, and gives up after

@@ -18,6 +18,8 @@ const (
 	dialTimeout = 3 * time.Second
 	// A Cluster client follows redirects and waits out a moving slot within this many tries.
 	maxRedirects = 8
+	// Each queue of an invocation needs a connection, or it waits for the others. Only those that are used are opened.
+	poolSize = 128
 )
 
 // Connect makes a client that suits short invocations: it keeps to deadlines,
@@ -50,7 +52,7 @@ func connect(u *url.URL) (redis.UniversalClient, error) {
 		}
 		o.ContextTimeoutEnabled, o.DisableIdentity, o.MaintNotificationsConfig = true, true, quiet
 		o.MaxRedirects = cmp.Or(o.MaxRedirects, maxRedirects)
-		tune(&o.Protocol, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)
+		tune(&o.Protocol, &o.PoolSize, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)
 		return redis.NewClusterClient(o), nil
 	case u.Query().Has("master_name"):
 		o, err := redis.ParseFailoverURL(u.String())
@@ -61,7 +63,7 @@ func connect(u *url.URL) (redis.UniversalClient, error) {
 			return nil, errors.New("a queue must use the primary: remove route_by_latency, route_randomly and replica_only from the URL")
 		}
 		o.ContextTimeoutEnabled, o.DisableIdentity = true, true
-		tune(&o.Protocol, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)
+		tune(&o.Protocol, &o.PoolSize, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)
 		return redis.NewFailoverClient(o), nil
 	}
 	o, err := redis.ParseURL(u.String())
@@ -69,13 +71,14 @@ func connect(u *url.URL) (redis.UniversalClient, error) {
 		return nil, err
 	}
 	o.ContextTimeoutEnabled, o.DisableIdentity, o.MaintNotificationsConfig = true, true, quiet
-	tune(&o.Protocol, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)
+	tune(&o.Protocol, &o.PoolSize, &o.DialerRetries, &o.DialTimeout, &o.ReadTimeout, &o.ConnMaxIdleTime)
 	return redis.NewClient(o), nil
 }
 
 // tune fills in what the URL left open.
-func tune(protocol, dials *int, dial, read, idle *time.Duration) {
+func tune(protocol, pool, dials *int, dial, read, idle *time.Duration) {
 	*protocol = cmp.Or(*protocol, 2)
+	*pool = cmp.Or(*pool, poolSize)
 	*dials = cmp.Or(*dials, 1) // the command is retried anyway
 	*dial = cmp.Or(*dial, dialTimeout)
 	*read = cmp.Or(*read, readTimeout)

@@ -19,25 +19,25 @@ var lua embed.FS
 // link returns a script's text with the modules of lua/lib that it requires, except any that it must do without.
 // Redis has no require, so each module becomes a block that comes before its first use.
 // A cold start waits for this, so it makes no use of regular expressions.
-func link(name string, without ...string) string {
+func link(main string, without ...string) string {
 	var modules strings.Builder
 	linked := map[string]bool{}
-	var resolve func(path string) string
-	resolve = func(path string) string {
-		parts := strings.Split(source(path), "require '")
+	var resolve func(text string) string
+	resolve = func(text string) string {
+		parts := strings.Split(text, "require '")
 		for i := 1; i < len(parts); i++ {
 			module, rest, _ := strings.Cut(parts[i], "'")
 			if parts[i] = "module_" + module + rest; slices.Contains(without, module) {
 				parts[i] = "nil" + rest
 			} else if !linked[module] {
 				linked[module] = true
-				body := strings.TrimSuffix(resolve("lua/lib/"+module+".lua"), "return "+module+"\n")
+				body := strings.TrimSuffix(resolve(source("lua/lib/"+module+".lua")), "return "+module+"\n")
 				fmt.Fprintf(&modules, "local module_%[1]s do\n%[2]smodule_%[1]s = %[1]s end\n", module, body)
 			}
 		}
 		return strings.Join(parts, "")
 	}
-	main := resolve("lua/" + name + ".lua")
+	main = resolve(main)
 	return source("lua/lib/prelude.lua") + modules.String() + main
 }
 
@@ -97,10 +97,10 @@ func source(path string) string {
 type script func() *redis.Script
 
 func newScript(name string) script {
-	return sync.OnceValue(func() *redis.Script { return redis.NewScript(link(name)) })
+	return sync.OnceValue(func() *redis.Script { return redis.NewScript(link(source("lua/" + name + ".lua"))) })
 }
 
 // newLeanScript is for a script that is so short and so frequent that setting up its functions is much of its time.
 func newLeanScript(name string, without ...string) script {
-	return sync.OnceValue(func() *redis.Script { return redis.NewScript(prune(link(name, without...))) })
+	return sync.OnceValue(func() *redis.Script { return redis.NewScript(prune(link(source("lua/"+name+".lua"), without...))) })
 }

@@ -160,7 +160,8 @@ local function exchange(lock)
   return reply
 end
 
-if done then
+if done then -- Go has built these writes, and the script adds its own to them
+  done.count = #done.states / 2
   db.statesSet, db.added = done.states, done.members
 end
 for _, outcome in ipairs(outcomes) do

@@ -42,8 +42,8 @@ function settle.completions(done, lock)
   end)
   each(done.tenants, gates.release)
   each(done.families, function(name, count, largest) families.count(sub(name, #'Family:' + 1), COMPLETED, count, largest) end)
-  history.count('completed', #done.states / 2)
-  add(lock.about, 'completed', #done.states / 2)
+  history.count('completed', done.count)
+  add(lock.about, 'completed', done.count)
 end
 
 -- unwanted cancels a job in place of what was to become of it, if a caller or a newer job asks for that.
