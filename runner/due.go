@@ -13,6 +13,8 @@ const (
 	minPoll, maxPoll, busyPoll = 50 * time.Millisecond, 400 * time.Millisecond, time.Second
 	// Jobs that fall due within this long of each other share an exchange.
 	dueTogether = 5 * time.Millisecond
+	// With this many records waiting for the hooks, an invocation takes on no more, whatever its concurrency.
+	hooksBacklog = 1000
 )
 
 // nextExchange returns when the visit's next exchange is due, or false if it needs no more.
@@ -76,14 +78,16 @@ func (v *visit) claiming() bool {
 // stays reports whether the lock should last though it may hold nothing, since the invocation goes on anyway.
 // The lock is its place in the queue's fleet, and tells producers that no other invocation need be woken.
 func (v *visit) stays() bool {
-	return v.inv.hooksBehind() || slices.ContainsFunc(v.inv.visits, func(other *visit) bool { return other != v && other.atWork() })
+	return v.inv.hooksBehind() || slices.ContainsFunc(v.inv.visits, func(other *visit) bool { return other != v && other.goesOn() })
 }
 
 func (v *visit) atWork() bool { return v.holding > 0 || v.need != needsNothing }
 
+func (v *visit) goesOn() bool { return v.atWork() || v.lingers }
+
 func (inv *invocation) hooksBehind() bool {
 	backlog := int(inv.tell.backlog.Load())
-	return backlog > 0 && backlog > inv.config.Concurrency+min(inv.pool.ahead, batchJobs/4)
+	return backlog >= hooksBacklog || backlog > inv.config.Concurrency+inv.pool.ahead
 }
 
 // lingerMS is how far ahead a job may be due for the visit to wait for it.

@@ -128,6 +128,10 @@ func (p *pool) serves(v *visit, now time.Time) bool {
 	return room.slots > 0 || v.need == needsRoom && room.ahead > 0 && 2*room.ahead >= p.ahead && room.aheadTime > 0
 }
 
+func (p *pool) othersAtWork(v *visit) bool {
+	return slices.ContainsFunc(p.inv.visits, func(other *visit) bool { return other != v && other.atWork() })
+}
+
 func (p *pool) othersHold(v *visit) bool {
 	return slices.ContainsFunc(p.inv.visits, func(other *visit) bool { return other != v && other.holding > 0 })
 }
@@ -138,7 +142,7 @@ func (p *pool) othersHold(v *visit) bool {
 func (p *pool) grant(v *visit, now time.Time) grant {
 	v.alone = v.alone && v.holding > 0
 	first, wanting := p.first()
-	room, inTurn := p.room(now), first == v || v.need <= needsToArrive && !v.stays()
+	room, inTurn := p.room(now), first == v || v.need <= needsToArrive && !p.othersAtWork(v)
 	v.calling, v.reserved = true, grant{}
 	defer p.nudgeFirst()
 	room.alone = room.alone && v.holding == 0 && !p.othersHold(v) && (v.hasSuspects || len(p.inv.visits) == 1)
@@ -163,7 +167,7 @@ func (p *pool) grant(v *visit, now time.Time) grant {
 // release ends a visit's reservation when its exchange is over, and puts it back in line if it needs more.
 func (p *pool) release(v *visit, n need, alone bool) {
 	v.need, v.calling, v.reserved, v.alone = n, false, grant{}, alone || v.alone && v.holding > 0
-	if p.nudgeFirst(); !slices.ContainsFunc(p.inv.visits, (*visit).atWork) {
+	if p.nudgeFirst(); !slices.ContainsFunc(p.inv.visits, (*visit).goesOn) {
 		p.inv.nudgeAll() // those that only stayed for others can end
 	}
 }

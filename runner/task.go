@@ -61,13 +61,27 @@ func (v *visit) tasks(now time.Time) []*task {
 		t.ctx.task = t
 		t.typical = time.Duration(t.handler.times.typical.Load())
 	}
-	// Redis takes a tenant's jobs lane by lane. Sorting puts them first in, first out across kinds.
-	if len(v.kinds) > 1 && !slices.ContainsFunc(tasks, func(t *task) bool { return t.Tenant != tasks[0].Tenant }) {
-		slices.SortFunc(tasks, func(a, b *task) int {
+	if len(v.kinds) > 1 {
+		restoreOrder(tasks)
+	}
+	return tasks
+}
+
+// restoreOrder sorts each tenant's tasks among the positions that they hold, since Redis takes them lane by lane.
+func restoreOrder(tasks []*task) {
+	byTenant := map[string][]*task{}
+	for _, t := range tasks {
+		byTenant[t.Tenant] = append(byTenant[t.Tenant], t)
+	}
+	for _, own := range byTenant {
+		slices.SortFunc(own, func(a, b *task) int {
 			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Ticket, b.Ticket))
 		})
 	}
-	return tasks
+	for i, t := range tasks {
+		own := byTenant[t.Tenant]
+		tasks[i], byTenant[t.Tenant] = own[0], own[1:]
+	}
 }
 
 func (t *task) wasCut() bool { return t.Marks&store.Cut != 0 }

@@ -52,6 +52,7 @@ type visit struct {
 	finished      []*task
 	finishedBytes int
 	finishedSince time.Time
+	lingers       bool      // it waits for a job that is about to be due
 	urgent        bool      // something must reach Redis at once
 	abandonAt     time.Time // set once the lock is lost
 }
@@ -233,6 +234,7 @@ func (v *visit) accept(now time.Time) {
 		inv.stop(StopFleetFull, now, inv.time.handlersEnd)
 	}
 	v.holding += len(tasks)
+	v.lingers = reply.Open && v.nextDue() != 0 && v.nextDue() <= reply.Now+store.Time(v.request.LingerMS)
 	inv.pool.add(v, tasks, now)
 	inv.pool.cancel(v, reply.Cancel, now)
 	inv.pool.release(v, need, reply.Alone)
@@ -249,7 +251,7 @@ func (v *visit) doChores() {
 		_, v.err = v.store.Sweep(ctx)
 		v.askAgain = v.err == nil
 	}
-	if v.last.Unannounced && v.inv.tell.backlog.Load() < store.ChunkJobs {
+	if v.last.Unannounced && v.inv.tell.backlog.Load() < hooksBacklog {
 		jobs, err := v.store.Announce(ctx)
 		v.inv.tell.send(v.inv, v.store.Records(jobs))
 		v.err = errors.Join(v.err, err)
@@ -293,7 +295,7 @@ func (v *visit) end(err error) {
 
 	v.inv.mu.Lock()
 	defer v.inv.mu.Unlock()
-	v.holding, v.inv.loops = 0, v.inv.loops-1
+	v.holding, v.lingers, v.inv.loops = 0, false, v.inv.loops-1
 	v.inv.pool.release(v, needsNothing, false)
 	nudge(v.inv.nudge)
 }

@@ -1,4 +1,4 @@
 package store
 
 // Link returns the text that Redis gets for a script.
-var Link = link
+func Link(name string) string { return link(source("lua/" + name + ".lua")) }

@@ -21,7 +21,6 @@ local fleet = require 'fleet'
 local gates = require 'gates'
 local history = require 'history'
 local lanes = require 'lanes'
-local limits = require 'limits'
 local locks = require 'locks'
 local moves = require 'moves'
 local places = require 'places'
@@ -31,6 +30,7 @@ local rows = require 'rows'
 local schedules = require 'schedules'
 local script = require 'script'
 local settle = require 'settle'
+local unparking = require 'unparking'
 
 -- An invocation that has slots left over is assumed to have them for this long. No other is woken meanwhile.
 local FREE_LIFE = 2000
@@ -138,11 +138,11 @@ local function exchange(lock)
   moves.resumeParents()
 
   want.jobs = reply.fleetFull and 0 or want.jobs
-  limits.unpark()
+  unparking.run()
   if want.jobs > 0 then
     claim.run()
   end
-  limits.arm()
+  unparking.arm()
   claimed, reply.alone, reply.leases = table.concat(claim.members), claim.alone, claim.leases
   reply.families, reply.pending = families.show(claim.families), settle.storePages()
   add(lock.about, 'recovered', reply.recovered)

@@ -121,17 +121,33 @@ local function take(lane, count, ends, ahead)
   return goesOn
 end
 
+-- firstSlowTicket returns where claiming ahead must stop, so that no quick job passes an older one that needs a slot.
+local function firstSlowTicket(open)
+  local first = huge
+  for _, lane in ipairs(open) do
+    first = lane.cost == 0 and lane.kindRow.heads[lane.state] and min(first, lane.ticket) or first
+  end
+  return first
+end
+
 -- from claims up to `most` jobs from some lanes, a run of jobs at a time.
 local function from(open, most)
   local whole, ids, leases = limits.of('Queue'), claim.ids, claim.leases
   local pageSize, goesOn = #open == 1 and most + 1 or ceil(1.25 * most / #open) + 2, true
+  local highestCost, slowTicket = 1, nil
+  for _, lane in ipairs(open) do
+    highestCost = max(highestCost, lane.cost)
+  end
   rota.start({ unpack(open) })
   while goesOn and #ids < most and whole.room > 0 and want.bytes > 0 and claim.parked < CHUNK_JOBS do
     local before, ahead = #ids, #ids >= want.slots
-    local lane, count, ends = rota.first(most, min((ahead and most or min(most, want.slots)) - before, whole.room))
+    local room = ahead and max(floor(want.ahead / highestCost), 1) or want.slots - before
+    local lane, count, ends = rota.first(most, min(room, most - before, whole.room))
     if not lane then
       break
     end
+    slowTicket = slowTicket or ahead and firstSlowTicket(open)
+    ends = slowTicket and slowTicket > lane.ticket and ends < huge and min(ends, slowTicket) or ends
     local scope = lane.scope
     count = min(count, scope.room, ahead and min(lane.cost > 0 and floor(want.ahead / lane.cost) or 0, whole.ahead, scope.ahead) or huge)
     if scope.room <= 0 then

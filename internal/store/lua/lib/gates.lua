@@ -1,7 +1,7 @@
 -- A gate is the row of a tenant or a debounce key. A job that finds no room at its gate is parked there,
 -- outside its lane, so that the jobs behind it can run. Only limits.lua says how much room there is.
 --
---   parked            by kind: how many `jobs` are parked, and a `rank` and `turn` no later than the first one's
+--   parked            by kind: how many `jobs` are parked, and a `rank`, `turn` and `ticket` no later than the first's
 --   a                 a tenant's active jobs, counted only under a concurrency limit
 --   holder            the id of the job that holds a key: it is active, or a parent that has not ended
 --   newest, waiting   the id of a key's newest job, and its member for as long as a newer one may replace it
@@ -18,7 +18,7 @@ local timers = require 'timers'
 -- touched has the gates to look at again: at once if the value is true, and else at that time.
 local gates = { touched = {} }
 
--- Timers alternate between two views; see limits.lua.
+-- Timers alternate between two views; see unparking.lua.
 function gates.timers()
   return queue.gateTimers or 'G'
 end
@@ -43,6 +43,10 @@ function gates.overtakes(job, gate)
   return first and (lanes.rank(job) > first.rank or lanes.rank(job) == first.rank and job.at > first.turn)
 end
 
+function gates.setFirst(first, job)
+  first.rank, first.turn, first.ticket = lanes.rank(job), job.at, job.ticket
+end
+
 local function countParked(job, n)
   local gate = places.gate(job) and rows.get(places.gate(job))
   if not gate then
@@ -51,7 +55,7 @@ local function countParked(job, n)
   local parked = gate.parked or {}
   local first = parked[job.kind] or {}
   if n > 0 and not gates.overtakes(job, gate) then
-    first.rank, first.turn = lanes.rank(job), job.at
+    gates.setFirst(first, job)
   end
   add(first, 'jobs', n)
   parked[job.kind] = first.jobs and first

@@ -5,11 +5,6 @@
 -- runner must start the job within the lease or hand it back, and the start is counted at the lease's end.
 -- So no window holds more starts than the rate, however long a reply or a goroutine is delayed.
 
-local gates = require 'gates'
-local index = require 'index'
-local lanes = require 'lanes'
-local moves = require 'moves'
-local places = require 'places'
 local rows = require 'rows'
 local timers = require 'timers'
 
@@ -17,13 +12,13 @@ local limits, measured = {}, {}
 
 local declared, want = request.limits or NONE, request.want
 
-local function eachTenant()
+function limits.eachTenant()
   return queue.eachTenant or declared.Tenants
 end
 
 -- onTenants reports whether a claim has to look at its jobs' tenants at all.
 function limits.onTenants()
-  return eachTenant() or queue.ruledTenants or queue[TENANT_PARKED]
+  return limits.eachTenant() or queue.ruledTenants or queue[TENANT_PARKED]
 end
 
 function limits.want(name)
@@ -52,7 +47,7 @@ end
 function limits.of(name)
   if not measured[name] then
     local row = rows.get(name)
-    local limit = row.limit or declared[name] or sub(name, 1, 7) == 'Tenant:' and eachTenant() or NONE
+    local limit = row.limit or declared[name] or sub(name, 1, 7) == 'Tenant:' and limits.eachTenant() or NONE
     local room = limit.concurrency and limit.concurrency - (row[ACTIVE] or 0) or huge
     local scope = { room = room, ahead = huge, counts = limit.concurrency }
     if row.paused or (row.heldUntil or 0) > now then
@@ -84,66 +79,6 @@ function limits.spend(scope, count, ahead)
     rate.opens = scope.opens
   end
   return lease
-end
-
-local function roomAt(name)
-  if sub(name, 1, 4) == 'Key:' then
-    return rows.get(name).holder and 0 or 1
-  end
-  return limits.of(name).room
-end
-
--- When the tenants' default limit changes, every gate's timer is due at once. New timers then
--- go to the other of two views, and the first is emptied a chunk at a time.
-local function dueGates()
-  local limit = eachTenant()
-  local rule = limit and table.concat({ limit.concurrency or 0, limit.rate or 0, limit.per or 0 }, ' ')
-  local outdated = gates.timers() == 'G' and 'H' or 'G'
-  if rule ~= queue.tenantRule and not queue.first[outdated] then
-    queue.tenantRule, queue.gateTimers, outdated = rule, outdated, gates.timers()
-  end
-  local names = timers.ring(queue.first[outdated] and outdated or gates.timers(), queue.first[outdated] and huge or now, want.jobs)
-  queue.first[outdated] = queue.first[outdated] and 0
-  return names
-end
-
--- unpark returns parked jobs to their lanes where their gates have room, about as many as the runner can take.
-function limits.unpark()
-  for _, name in ipairs(dueGates()) do
-    gates.touched[name] = true
-  end
-  for name in pairs(gates.touched) do
-    limits.want(name)
-  end
-  local freed = {}
-  for name in pairs(gates.touched) do
-    local parked = rows.get(name).parked
-    if parked and #freed < want.jobs and roomAt(name) > 0 then
-      local state = sub(name, 1, 4) == 'Key:' and KEY_PARKED or TENANT_PARKED
-      local count = min(roomAt(name), want.jobs, CHUNK_JOBS)
-      for kind, first in pairs(parked) do
-        for i, member in ipairs(index.range(places.lane(kind, state, name), nil, count + 1)) do
-          local job = places.parse(member)
-          first.rank, first.turn = lanes.rank(job), job.at
-          append(freed, i <= count and moves.want(job) or nil)
-        end
-      end
-      gates.touched[name] = nil
-    end
-  end
-  for _, job in ipairs(freed) do
-    moves.putBack(job)
-  end
-end
-
--- arm has each touched gate looked at again when it next has room, unless only one of its jobs can make some.
-function limits.arm()
-  for name in pairs(gates.touched) do
-    if rows.get(name).parked and roomAt(name) <= 0 then
-      gates.touched[name] = (measured[name] or NONE).opens
-    end
-  end
-  gates.arm()
 end
 
 return limits
