@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stintjobs/stint/dev/local"
+	"github.com/stintjobs/stint/internal/running"
 	"github.com/stintjobs/stint/internal/store"
 	"github.com/stintjobs/stint/runner"
 	"github.com/stintjobs/stint/runner/job"
@@ -115,4 +116,18 @@ func TestAPanicInADutyIsRunsErrorAndJobsStillRun(t *testing.T) {
 		contains(t, fmt.Sprint(err), name, "oh no")
 		equal(t, "completed", report.Completed, 1)
 	}
+}
+
+func TestARefusalForTimeAfterALongWaitIsFreeButNotForEver(t *testing.T) {
+	t.Parallel()
+	q := newQueue(t, queue.Config{})
+	enqueue(t, q, work.New(0).ID("waits").Attempts(1))
+	r := newRunner(t, q, runner.Config{Budget: brief}, runner.Handle(work, func(context.Context, int) error {
+		time.Sleep(200 * time.Millisecond) // as for a connection
+		return running.ErrNoTime
+	}))
+	for range 6 {
+		equal(t, "jobs failed", run(t, r).Failed, 0)
+	}
+	equal(t, "jobs failed in the end", run(t, r).Failed, 1)
 }

@@ -18,7 +18,7 @@ import (
 const (
 	maxErrorBytes = 1 << 10
 	maxStackBytes = 4 << 10
-	// A job that always starts late is cut off for free this often. Then it is too long for the invocations that there are.
+	// A job that never gets a whole invocation is cut off for free this often. Then it is too long for the invocations that there are.
 	maxLateCuts = 5
 )
 
@@ -126,7 +126,7 @@ func (t *task) judgeError(o *outcome, e *store.Entry, err error, now time.Time) 
 		o.ending, o.err = job.EndTimeout, fmt.Sprintf("timed out after %s: %s", timeout, o.err)
 		t.spend(o, e, verdict)
 	case !now.Before(t.handlersEnd) && held:
-		t.cutOff(o, e)
+		t.cutOff(o, e, 0)
 	case interruption != nil || !held:
 		o.Verdict, o.ending, o.measured = store.HandBack, job.EndCutOff, false
 		o.err = cmp.Or(interruption, ErrLockLost).Error()
@@ -154,12 +154,14 @@ func (t *task) spend(o *outcome, e *store.Entry, verdict *job.Verdict) {
 	}
 }
 
-// cutOff is free the first time, whenever the job has saved progress, and when it started late.
+// cutOff is free the first time, whenever the job has saved progress, and when it lacked part of the invocation:
+// it started late, a slow Redis brought its end forward, or it lost some other time through no fault of its own.
 // A job that is too long for a whole invocation would loop for ever, so that one spends attempts.
-func (t *task) cutOff(o *outcome, e *store.Entry) {
+func (t *task) cutOff(o *outcome, e *store.Entry, lost time.Duration) {
 	o.ending, o.Cut, o.measured = job.EndCutOff, true, o.took > t.handler.needs(false)
 	cuts := len(slices.DeleteFunc(t.Note(), func(e store.Entry) bool { return e.Ending != job.EndCutOff }))
-	late := t.started.Sub(t.visit.inv.time.start) > t.visit.inv.time.startsPromptly()
+	times := &t.visit.inv.time
+	late := lost+t.started.Sub(times.start)+times.handlersEnd.Sub(t.handlersEnd) > times.startsPromptly()
 	if !t.wasCut() || t.saved.Load() != nil || late && cuts < maxLateCuts {
 		o.Verdict, o.err = store.CutOff, errCutOff.Error()
 		return
@@ -173,7 +175,7 @@ func (t *task) cutOff(o *outcome, e *store.Entry) {
 // left too little for its effect, it is no better off than one that was cut off.
 func (t *task) refusedForTime(o *outcome, e *store.Entry) {
 	if t.wasCut() && t.fresh {
-		t.cutOff(o, e)
+		t.cutOff(o, e, o.took) // it may have spent that time waiting for a connection
 	} else {
 		*o = *handedBack()
 	}
