@@ -64,9 +64,6 @@ func NewChunk(jobs int) *Chunk { return &Chunk{jobs: make([]newJob, 0, min(jobs,
 // Len counts the chunk's jobs.
 func (c *Chunk) Len() int { return len(c.jobs) }
 
-// Bytes is the size of their bodies.
-func (c *Chunk) Bytes() int { return c.bytes }
-
 // Fits reports whether the chunk has room for a job.
 func (c *Chunk) Fits(spec *job.Spec) bool {
 	return len(c.jobs) < ChunkJobs && c.bytes+len(spec.Args) <= ChunkBytes
