@@ -78,10 +78,16 @@ func (v *visit) claiming() bool {
 // stays reports whether the lock should last though it may hold nothing, since the invocation goes on anyway.
 // The lock is its place in the queue's fleet, and tells producers that no other invocation need be woken.
 func (v *visit) stays() bool {
-	return v.inv.hooksBehind() || slices.ContainsFunc(v.inv.visits, func(other *visit) bool { return other != v && other.goesOn() })
+	return v.inv.hooksBehind() || v.anyOther((*visit).goesOn)
 }
 
-func (v *visit) atWork() bool { return v.holding > 0 || v.need != needsNothing }
+func (v *visit) anyOther(is func(*visit) bool) bool {
+	return slices.ContainsFunc(v.inv.visits, func(other *visit) bool { return other != v && is(other) })
+}
+
+func (v *visit) holdsJobs() bool { return v.holding > 0 }
+
+func (v *visit) atWork() bool { return v.holdsJobs() || v.need != needsNothing }
 
 func (v *visit) goesOn() bool { return v.atWork() || v.lingers }
 

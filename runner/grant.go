@@ -123,17 +123,9 @@ func (p *pool) serves(v *visit, now time.Time) bool {
 	}
 	room := p.room(now)
 	if v.need >= needsPool {
-		return room.alone && !p.othersHold(v)
+		return room.alone && !v.anyOther((*visit).holdsJobs)
 	}
 	return room.slots > 0 || v.need == needsRoom && room.ahead > 0 && 2*room.ahead >= p.ahead && room.aheadTime > 0
-}
-
-func (p *pool) othersAtWork(v *visit) bool {
-	return slices.ContainsFunc(p.inv.visits, func(other *visit) bool { return other != v && other.atWork() })
-}
-
-func (p *pool) othersHold(v *visit) bool {
-	return slices.ContainsFunc(p.inv.visits, func(other *visit) bool { return other != v && other.holding > 0 })
 }
 
 // grant reserves a visit's share of the pool for the exchange that it is about to make. It gets nothing out
@@ -142,10 +134,10 @@ func (p *pool) othersHold(v *visit) bool {
 func (p *pool) grant(v *visit, now time.Time) grant {
 	v.alone = v.alone && v.holding > 0
 	first, wanting := p.first()
-	room, inTurn := p.room(now), first == v || v.need <= needsToArrive && !p.othersAtWork(v)
+	room, inTurn := p.room(now), first == v || v.need <= needsToArrive && !v.anyOther((*visit).atWork)
 	v.calling, v.reserved = true, grant{}
 	defer p.nudgeFirst()
-	room.alone = room.alone && v.holding == 0 && !p.othersHold(v) && (v.hasSuspects || len(p.inv.visits) == 1)
+	room.alone = room.alone && v.holding == 0 && !v.anyOther((*visit).holdsJobs) && (v.hasSuspects || len(p.inv.visits) == 1)
 	if !inTurn || !v.claiming() || len(v.finished) > 0 || v.need >= needsPool && !room.alone {
 		return grant{}
 	}
