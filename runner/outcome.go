@@ -95,7 +95,7 @@ func (t *task) note(o *outcome, e store.Entry) {
 	}
 	e.Ending, e.Error, e.DurationMS, e.Invocation = o.ending, o.err, o.took.Milliseconds(), t.visit.inv.id
 	e.At = t.redisAt + store.Time(cmp.Or(t.started, t.at).Sub(t.at).Milliseconds())
-	o.Note = history.With(e, t.visit.full.Load()).Pack()
+	o.Note = history.With(e, t.visit.latelyFull()).Pack()
 }
 
 func (t *task) judgeError(o *outcome, e *store.Entry, err error, now time.Time) {

@@ -74,6 +74,14 @@ type served struct {
 	evictionChecked atomic.Bool
 	// roundTrip is how long an exchange has lately taken, in nanoseconds.
 	roundTrip atomic.Int64
+	fullAt    atomic.Pointer[time.Time] // when Redis was last out of memory
+}
+
+// latelyFull reports whether to keep less in Redis. That lasts a minute, since stopping as
+// soon as one write passes would leave Redis at its limit, where it refuses the next enqueue.
+func (s *served) latelyFull() bool {
+	at := s.fullAt.Load()
+	return at != nil && time.Since(*at) < time.Minute
 }
 
 // New returns a runner for q. It does not contact Redis.

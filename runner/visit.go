@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/stintjobs/stint/internal/store"
@@ -27,7 +26,6 @@ type visit struct {
 	ctx       context.Context //nolint:containedctx // a visit lives as long as its invocation
 	interrupt context.CancelCauseFunc
 	lock      lock
-	full      atomic.Bool // Redis was out of memory at the last exchange
 
 	// Only its own loop uses these.
 	held              []*task // claimed, and not yet on their way back
@@ -112,7 +110,7 @@ func (v *visit) plan(now time.Time) []*task {
 	v.lock.Call++
 	r := &store.Exchange{
 		Lock: v.lock.Caller, Open: v.lock.open, LockForMS: min(inv.config.LockDuration, inv.time.end.Sub(now)).Milliseconds(),
-		Settle: make([]store.Outcome, len(settling)), Learned: learn(settling), Full: v.full.Load(),
+		Settle: make([]store.Outcome, len(settling)), Learned: learn(settling), Full: v.latelyFull(),
 		About:  store.About{ID: inv.id, BudgetMS: inv.time.budget().Milliseconds(), UsedMS: now.Sub(inv.time.start).Milliseconds()},
 		Limits: v.limits, Fleet: v.store.Settings().Fleet, Arriving: v.request == nil, Woken: inv.calls.Value(wokenKey{}) != nil,
 		Stopped: string(cmp.Or(stopped, StopIdle)), Announces: slices.ContainsFunc(inv.hooks, func(h Hooks) bool { return h.Cancelled != nil }),
@@ -220,7 +218,9 @@ func (v *visit) accept(now time.Time) {
 	}
 	// A full Redis keeps less, which takes one more exchange to begin.
 	v.askAgain = reply.Full && !v.request.Full
-	v.full.Store(reply.Full)
+	if reply.Full {
+		v.fullAt.Store(&now)
+	}
 
 	tasks := v.tasks(now)
 	if v.held = append(v.held, tasks...); len(tasks) > 0 {

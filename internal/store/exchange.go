@@ -19,7 +19,7 @@ type Exchange struct {
 	Settle []Outcome `msgpack:"-"`
 	Held   []*Job    `msgpack:"-"`
 	At     Time      `msgpack:"-"`
-	// Full means that Redis was full at the last exchange, so retention keeps less.
+	// Full means that Redis has lately been full, so retention keeps less.
 	Full bool `msgpack:"-"`
 
 	About     About             `msgpack:"about"`
